@@ -1,0 +1,15 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const source = fileURLToPath(new URL('src', import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: [
+      { find: /^dragoman-mcp$/, replacement: `${source}/index.ts` },
+      { find: /^dragoman-mcp\/node$/, replacement: `${source}/node.ts` },
+      { find: /^dragoman-mcp\/(\w+)$/, replacement: `${source}/$1/index.ts` },
+    ],
+  },
+  test: { include: ['test/**/*.test.ts'], testTimeout: 30_000, hookTimeout: 30_000 },
+});
