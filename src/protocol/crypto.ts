@@ -1,0 +1,48 @@
+import type { Awaitable } from './awaitable.js';
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
+
+export function toBytes(text: string): Uint8Array<ArrayBuffer> {
+  return encoder.encode(text) as Uint8Array<ArrayBuffer>;
+}
+
+export function toText(bytes: Uint8Array | ArrayBuffer): string {
+  return decoder.decode(bytes);
+}
+
+/** A call takes only so many arguments. */
+const CHUNK = 0x2000;
+
+export function toBase64(bytes: Uint8Array): string {
+  let binary = '';
+  for (let at = 0; at < bytes.length; at += CHUNK) {
+    binary += Reflect.apply(String.fromCharCode, null, bytes.subarray(at, at + CHUNK));
+  }
+  return btoa(binary);
+}
+
+export function fromBase64(text: string): Uint8Array<ArrayBuffer> {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
+  return bytes;
+}
+
+export async function sha256(text: string): Promise<string> {
+  return toBase64(new Uint8Array(await crypto.subtle.digest('SHA-256', toBytes(text))));
+}
+
+const LONGEST_UNHASHED = 256;
+
+/** A short stand-in for JSON text. Short text stands for itself, since hashing costs more than a whole call. */
+export function fingerprint(json: string): Awaitable<string> {
+  return json.length <= LONGEST_UNHASHED ? json : sha256(json).then((hash) => `#${hash}`);
+}
+
+/** FNV-1a. It tells names apart, and guards nothing. */
+export function shortHash(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return (hash >>> 0).toString(16).padStart(8, '0');
+}

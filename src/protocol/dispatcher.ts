@@ -1,0 +1,33 @@
+import type { Awaitable } from './awaitable.js';
+import type { Context } from './context.js';
+import type { JsonObject } from './json.js';
+import type { Logger } from './logger.js';
+import type { Result } from './types.js';
+
+/** A request in the form of 2026-07-28, whatever its client speaks. */
+export interface McpRequest {
+  method: string;
+  params: JsonObject;
+}
+
+/**
+ * Anything that answers MCP requests: a server, an upstream, or your own code. It tells its capabilities by
+ * answering `server/discover`, and pushes changes by calling `ctx.notify` while it serves `subscriptions/listen`.
+ */
+export interface Dispatcher {
+  /** Returns a 2026-07-28 result, or throws `McpError`. */
+  dispatch(request: McpRequest, ctx: Context): Awaitable<Result>;
+  /** Called when serving starts, with the prefix it is mounted under. Serving does not wait for it. */
+  open?(host: { prefix: string; logger: Logger }): void;
+  /** Called when serving has ended. Serving may start again later. */
+  close?(): Awaitable<void>;
+  /** What `/health` shows of it. */
+  health?(): JsonObject;
+}
+
+/** Runs around each request. `next` takes a changed request, or none to go on with the same. */
+export type Middleware<Locals extends object = JsonObject> = (
+  request: McpRequest,
+  ctx: Context<Locals>,
+  next: (request?: McpRequest) => Promise<Result>,
+) => Awaitable<Result>;

@@ -1,0 +1,104 @@
+import type { JsonObject } from './json.js';
+
+export const ErrorCode = {
+  ParseError: -32700,
+  InvalidRequest: -32600,
+  MethodNotFound: -32601,
+  InvalidParams: -32602,
+  InternalError: -32603,
+  HeaderMismatch: -32020,
+  MissingCapability: -32021,
+  UnsupportedRevision: -32022,
+  // Ours. They stay outside the range that JSON-RPC and MCP reserve.
+  Unauthorized: -31001,
+  Forbidden: -31002,
+  SessionNotFound: -31003,
+  LimitExceeded: -31004,
+  Unavailable: -31005,
+  RetryConflict: -31006,
+  OutcomeUnknown: -31007,
+} as const;
+
+export interface ErrorObject {
+  code: number;
+  message: string;
+  data?: unknown;
+}
+
+/** Thrown to answer with a JSON-RPC error, where any other throw from a tool becomes a tool error. */
+export class McpError extends Error {
+  override name = 'McpError';
+  readonly code: number;
+  readonly data?: unknown;
+
+  constructor(code: number, message: string, data?: unknown) {
+    super(message);
+    this.code = code;
+    this.data = data;
+  }
+
+  toJSON(): ErrorObject {
+    return { code: this.code, message: this.message, data: this.data };
+  }
+}
+
+/** The client, its revision or its transport cannot take what the handler asked for. */
+export class UnsupportedFeatureError extends McpError {
+  override name = 'UnsupportedFeatureError';
+  readonly feature: string;
+
+  constructor(feature: string, requiredCapabilities: JsonObject = {}) {
+    super(ErrorCode.MissingCapability, `This request needs ${feature}, which the client cannot take here.`, {
+      requiredCapabilities,
+    });
+    this.feature = feature;
+  }
+}
+
+/** An error that HTTP also tells with a status of its own. */
+export class Refusal extends McpError {
+  readonly status: number;
+
+  constructor(status: number, code: number, message: string, data?: unknown) {
+    super(code, message, data);
+    this.status = status;
+  }
+}
+
+export class MissingScopeError extends Refusal {
+  readonly scopes: readonly string[];
+
+  constructor(scopes: readonly string[]) {
+    super(403, ErrorCode.Forbidden, `This needs a token with the scope ${scopes.join(' ')}.`, { scopes });
+    this.scopes = scopes;
+  }
+}
+
+/** A server author's mistake, reported where it was made. */
+export class DefinitionError extends Error {
+  override name = 'DefinitionError';
+  readonly code: string;
+
+  constructor(code: string, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function invalidRequest(message: string, status = 400): Refusal {
+  return new Refusal(status, ErrorCode.InvalidRequest, message);
+}
+
+export function invalidParams(message: string, data?: unknown): McpError {
+  return new McpError(ErrorCode.InvalidParams, message, data);
+}
+
+export function unavailable(message: string): Refusal {
+  return new Refusal(503, ErrorCode.Unavailable, message);
+}
+
+export function messageOf(error: unknown): string {
+  const message = (error as Error | null | undefined)?.message;
+  if (typeof message === 'string' && message) return message;
+  return typeof error === 'object' && !(error instanceof Error) ? 'Unknown error' : String(error);
+}

@@ -1,0 +1,28 @@
+/** Who is calling. `subject`, `issuer` and `tenant` together are the caller; all that a caller can name is bound to them. */
+export interface Identity {
+  subject: string;
+  issuer?: string;
+  tenant?: string;
+  scopes?: readonly string[];
+  claims?: Record<string, unknown>;
+}
+
+/** Picks the callers who match every given field and hold every given scope. It is data so that it can cross a fleet. */
+export type Audience = Partial<Omit<Identity, 'claims'>>;
+
+export const ANONYMOUS = '';
+
+/** One string for each caller, in which no field can pass for another. */
+export function callerOf(identity: Identity | undefined): string {
+  return identity ? JSON.stringify([identity.issuer, identity.tenant, identity.subject]) : ANONYMOUS;
+}
+
+export function hasScopes(identity: Identity | undefined, scopes: readonly string[] | undefined): boolean {
+  return scopes === undefined || scopes.every((scope) => identity?.scopes?.includes(scope));
+}
+
+export function isInAudience(identity: Identity | undefined, audience: Audience): boolean {
+  const { scopes, ...fields } = audience;
+  const matches = ([field, value]: [string, unknown]): boolean => identity?.[field as keyof Identity] === value;
+  return identity !== undefined && Object.entries(fields).every(matches) && hasScopes(identity, scopes);
+}

@@ -1,0 +1,48 @@
+export type JsonObject = Record<string, unknown>;
+
+/** What is left of a `T` after a trip through JSON. */
+export type Jsonified<T> = unknown extends T
+  ? T
+  : T extends { toJSON(): infer Json }
+    ? Json
+    : T extends bigint
+      ? never
+      : T extends symbol | ((...args: never[]) => unknown)
+        ? undefined
+        : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown>
+          ? Record<string, never>
+          : T extends object
+            ? { [Key in keyof T]: Jsonified<T[Key]> }
+            : T;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** JSON with sorted keys, so that two spellings of one value compare equal. */
+export function canonicalJson(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value) ?? 'null';
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
+  let members = '';
+  for (const key of Object.keys(value).sort()) {
+    const member = (value as JsonObject)[key];
+    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${canonicalJson(member)}`;
+  }
+  return `{${members}}`;
+}
+
+/** A copy of `source` without the given keys. */
+export function omit(source: JsonObject, keys: readonly string[]): JsonObject {
+  return Object.fromEntries(Object.entries(source).filter(([key]) => !keys.includes(key)));
+}
+
+/** A copy of `source` without its undefined members. */
+export function defined<T extends object>(source: T): T {
+  return Object.fromEntries(Object.entries(source).filter(([, value]) => value !== undefined)) as T;
+}
+
+/** A peer's text as it may appear in a message: quoted, escaped and short. */
+export function quote(text: unknown): string {
+  const json = JSON.stringify(text) ?? 'nothing';
+  return json.length > 200 ? `${json.slice(0, 200)}…` : json;
+}

@@ -1,0 +1,14 @@
+/** A server that is being served. */
+export interface Running {
+  /** The MCP endpoint, when the transport has one. */
+  readonly url?: string;
+  /** Resolves once serving has ended, for whatever reason. */
+  readonly closed: Promise<void>;
+  /** Lets running calls finish, then ends. Calling it again does no harm. */
+  close(): Promise<void>;
+}
+
+/** A way of serving, such as `stdio()` or `http()`. */
+export interface Transport<Service, Started extends Running = Running> {
+  start(service: Service): Promise<Started>;
+}
