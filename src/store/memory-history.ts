@@ -1,0 +1,83 @@
+import type { Limits } from '../protocol/limits.js';
+import { AgingMap } from './aging-map.js';
+import type { HistoryStore, StreamEvent, StreamPosition } from './store.js';
+
+interface Stream extends StreamPosition {
+  session: string;
+  name: string;
+  /** The `seq` of the oldest event that is still kept. */
+  first: number;
+  listeners: Set<(event: StreamEvent) => void>;
+}
+
+/** Roughly what keeping an event costs beyond its text, so that tiny events are bounded too. */
+const EVENT_OVERHEAD = 256;
+
+function eventKey({ session, name }: Stream, seq: number): string {
+  return `${session} ${name} ${seq}`;
+}
+
+export class MemoryHistory implements HistoryStore {
+  readonly #limits: Limits;
+  readonly #sessions = new Map<string, Map<string, Stream>>();
+  /** The events of all streams, so that the oldest of all goes first. */
+  readonly #events = new AgingMap<{ stream: Stream; event: StreamEvent }>();
+  #bytes = 0;
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  open(session: string, name: string): StreamPosition {
+    const streams = this.#sessions.get(session) ?? new Map<string, Stream>();
+    const stream = streams.get(name) ?? { session, name, first: 1, seq: 0, ended: false, listeners: new Set() };
+    this.#sessions.set(session, streams.set(name, stream));
+    return { seq: stream.seq, ended: stream.ended };
+  }
+
+  position(session: string, name: string): StreamPosition | undefined {
+    const stream = this.#find(session, name);
+    return stream && { seq: stream.seq, ended: stream.ended };
+  }
+
+  append(session: string, name: string, frame: string, last: boolean): number {
+    const stream = this.#find(session, name);
+    if (!stream) return 0;
+    const event = { seq: ++stream.seq, frame, last };
+    stream.ended = last;
+    this.#events.set(eventKey(stream, event.seq), { stream, event });
+    this.#bytes += frame.length + EVENT_OVERHEAD;
+    for (const listener of stream.listeners) listener(event);
+    while (this.#bytes > this.#limits.historyBytes && this.#events.oldest) {
+      this.#dropFirstEvent(this.#events.oldest.value.stream);
+    }
+    return event.seq;
+  }
+
+  follow(session: string, name: string, seq: number, listener: (event: StreamEvent) => void): () => void {
+    const stream = this.#find(session, name);
+    for (let next = Math.max(seq + 1, stream?.first ?? 0); stream && next <= stream.seq; next++) {
+      const kept = this.#events.get(eventKey(stream, next));
+      if (kept) listener(kept.event);
+    }
+    stream?.listeners.add(listener);
+    return () => stream?.listeners.delete(listener);
+  }
+
+  forget(session: string): void {
+    for (const stream of this.#sessions.get(session)?.values() ?? []) {
+      while (stream.first <= stream.seq) this.#dropFirstEvent(stream);
+    }
+    this.#sessions.delete(session);
+  }
+
+  #find(session: string, name: string): Stream | undefined {
+    return this.#sessions.get(session)?.get(name);
+  }
+
+  #dropFirstEvent(stream: Stream): void {
+    const dropped = this.#events.delete(eventKey(stream, stream.first++));
+    if (dropped) this.#bytes -= dropped.event.frame.length + EVENT_OVERHEAD;
+    if (dropped?.event.last) this.#sessions.get(stream.session)?.delete(stream.name);
+  }
+}

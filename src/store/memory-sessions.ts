@@ -1,0 +1,99 @@
+import { inBackground, timerDelay } from '../protocol/awaitable.js';
+import type { RequestId } from '../protocol/frames.js';
+import { type Limits, overLimit } from '../protocol/limits.js';
+import { AgingMap } from './aging-map.js';
+import type { SessionRecord, SessionStore } from './store.js';
+
+interface Entry {
+  record: SessionRecord;
+  usedAt: number;
+  holds: number;
+}
+
+export class MemorySessions implements SessionStore {
+  readonly #limits: Limits;
+  readonly #onEnd: (id: string) => void;
+  /** In order of last use. */
+  readonly #entries = new AgingMap<Entry>();
+  readonly #requests = new AgingMap<string>();
+  #held = 0;
+  #expiry: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(limits: Limits, onEnd: (id: string) => void) {
+    this.#limits = limits;
+    this.#onEnd = onEnd;
+  }
+
+  create(record: SessionRecord): void {
+    if (this.#entries.size >= this.#limits.sessions) {
+      const idle = this.#longestIdle();
+      if (!idle) throw overLimit(this.#limits, 'sessions', 'Every session is in use');
+      this.delete(idle.record.id);
+    }
+    this.#touch({ record, usedAt: 0, holds: 0 });
+    if (!this.#expiry) this.#expire();
+  }
+
+  get(id: string, owner: string): SessionRecord | undefined {
+    const entry = this.#entries.get(id);
+    if (entry?.record.owner !== owner) return undefined;
+    this.#touch(entry);
+    return entry.record;
+  }
+
+  update(id: string, change: (session: SessionRecord) => Partial<SessionRecord>): void {
+    const record = this.#entries.get(id)?.record;
+    if (record) Object.assign(record, change(record));
+  }
+
+  delete(id: string): void {
+    const entry = this.#entries.delete(id);
+    if (!entry) return;
+    if (entry.holds > 0) this.#held--;
+    this.#onEnd(id);
+  }
+
+  hold(id: string): void {
+    const entry = this.#entries.get(id);
+    if (entry && entry.holds++ === 0) this.#held++;
+  }
+
+  release(id: string): void {
+    const entry = this.#entries.get(id);
+    if (!entry || --entry.holds > 0) return;
+    this.#held--;
+    this.#touch(entry);
+  }
+
+  noteRequest(id: string, requestId: RequestId, signature: string): boolean {
+    const key = `${id}${typeof requestId === 'number' ? '#' : '"'}${requestId}`;
+    const earlier = this.#requests.get(key);
+    if (earlier !== undefined) return earlier !== signature;
+    this.#requests.set(key, signature);
+    this.#requests.trim(this.#limits.answers);
+    return false;
+  }
+
+  #touch(entry: Entry): void {
+    entry.usedAt = Date.now();
+    this.#entries.set(entry.record.id, entry);
+  }
+
+  #longestIdle(): Entry | undefined {
+    if (this.#held === this.#entries.size) return undefined;
+    for (let oldest = this.#entries.oldest; oldest; oldest = this.#entries.oldest) {
+      if (oldest.value.holds === 0) return oldest.value;
+      this.#touch(oldest.value);
+    }
+    return undefined;
+  }
+
+  /** One timer serves all sessions: it is set for the one that would expire first. */
+  #expire(): void {
+    const { sessionIdleMs } = this.#limits;
+    let idle = this.#longestIdle();
+    for (; idle && idle.usedAt + sessionIdleMs <= Date.now(); idle = this.#longestIdle()) this.delete(idle.record.id);
+    const wait = timerDelay(idle ? idle.usedAt + sessionIdleMs - Date.now() : sessionIdleMs);
+    this.#expiry = this.#entries.size > 0 ? inBackground(setTimeout(() => this.#expire(), wait)) : undefined;
+  }
+}

@@ -1,0 +1,49 @@
+import { AgingMap } from './aging-map.js';
+import { LocalBus } from './local-bus.js';
+import { MemoryAnswers } from './memory-answers.js';
+import { MemoryHistory } from './memory-history.js';
+import { MemorySessions } from './memory-sessions.js';
+import { MemoryTasks } from './memory-tasks.js';
+import type { RateStore, Store, StoreProvider } from './store.js';
+
+const RATE_WINDOWS = 100_000;
+
+function memoryRates(): RateStore {
+  const windows = new AgingMap<{ count: number; endsAt: number }>();
+  return {
+    hit(key, windowMs) {
+      const now = Date.now();
+      while (windows.oldest && windows.oldest.value.endsAt <= now) windows.delete(windows.oldest.key);
+      let window = windows.get(key);
+      if (!window || window.endsAt <= now) {
+        window = { count: 0, endsAt: now + windowMs };
+        windows.set(key, window);
+        windows.trim(RATE_WINDOWS);
+      }
+      return { count: ++window.count, resetMs: window.endsAt - now };
+    },
+  };
+}
+
+export const memory: StoreProvider = {
+  createStore({ limits, logger }): Store {
+    const bus = new LocalBus();
+    const history = new MemoryHistory(limits);
+    const tasks = new MemoryTasks(limits, logger);
+    const sessions = new MemorySessions(limits, (session) => {
+      bus.deliver('session', { kind: 'ended', session });
+      history.forget(session);
+    });
+    return {
+      shared: false,
+      sessions,
+      answers: new MemoryAnswers(limits),
+      history,
+      tasks,
+      rates: memoryRates(),
+      bus,
+      open: (worker) => tasks.start(worker),
+      close: () => tasks.stop(),
+    };
+  },
+};
