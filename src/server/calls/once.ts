@@ -1,0 +1,99 @@
+/** A retried tool call gets its recorded answer, and the tool does not run again. */
+import { type Awaitable, andThen, attempt, ignore, whenAborted } from '../../protocol/awaitable.js';
+import { fingerprint } from '../../protocol/crypto.js';
+import type { McpRequest } from '../../protocol/dispatcher.js';
+import { ErrorCode, McpError } from '../../protocol/errors.js';
+import { canonicalJson } from '../../protocol/json.js';
+import type { Result } from '../../protocol/types.js';
+import type { Answer, ClaimRequest } from '../../store/store.js';
+import type { Call } from './call.js';
+
+type Run = () => Awaitable<Result>;
+
+/** Call this after access has been checked, and just before the tool would run. */
+export function once(call: Call, run: Run): Awaitable<Result> {
+  if (call.replay) return replay(call.replay);
+  if (call.claim !== undefined || call.request.method !== 'tools/call') return run();
+  const claiming = call.state ? stateKey(call.state, call.request) : call.peer.retryKey?.();
+  return claiming ? andThen(claiming, (claim) => (claim ? claimAndRun(call, claim, run) : run())) : run();
+}
+
+/** What a request asks for, leaving out what a client may change when it resends, such as a progress token. */
+export function fingerprintOf({ method, params }: McpRequest): Awaitable<string> {
+  const { name, uri, arguments: args, inputResponses } = params;
+  return fingerprint(canonicalJson([method, name ?? uri, args ?? {}, inputResponses]));
+}
+
+function stateKey({ id, expiresAt }: NonNullable<Call['state']>, request: McpRequest): Awaitable<ClaimRequest> {
+  return andThen(fingerprintOf(request), (print) => ({
+    key: `state ${id}`,
+    fingerprint: print,
+    singleUseUntil: expiresAt,
+  }));
+}
+
+function claimAndRun(call: Call, claim: ClaimRequest, run: Run): Awaitable<Result> {
+  return andThen(call.runtime.store.answers.claim(claim), (outcome) => {
+    switch (outcome.status) {
+      case 'claimed':
+        call.claim = claim.key;
+        if (outcome.steps) call.openJournal().adoptSteps(JSON.parse(outcome.steps));
+        if (call.aborted) call.signal.throwIfAborted();
+        return run();
+      case 'answered':
+        call.replay = outcome.answer;
+        return replay(outcome.answer);
+      case 'running':
+        return Promise.race([outcome.settled, whenAborted(call.signal)]).then(() => {
+          call.signal.throwIfAborted();
+          return claimAndRun(call, claim, run);
+        });
+      case 'conflict':
+        throw new McpError(
+          ErrorCode.RetryConflict,
+          call.state
+            ? 'This requestState was already used with other answers.'
+            : 'This Idempotency-Key was already used for another tool or other arguments.',
+        );
+      case 'evicted':
+        throw new McpError(
+          ErrorCode.OutcomeUnknown,
+          'This requestState was already used, and its answer is no longer kept.',
+        );
+      case 'lost':
+        throw new McpError(
+          ErrorCode.OutcomeUnknown,
+          'The server that was running this call died, so its outcome is unknown.',
+        );
+    }
+  });
+}
+
+/** What middleware sees of a replay. The client gets the recorded text itself. */
+function replay(answer: Answer): Result {
+  if ('result' in answer) return JSON.parse(answer.result);
+  throw new McpError(answer.error.code, answer.error.message, answer.error.data);
+}
+
+/** Settles the call's claim. With no answer, the call was cut short: only its finished steps are kept for a retry. */
+export function record(call: Call, answer: Answer | undefined, delivered: boolean): Awaitable<void> {
+  const { claim, runtime, journal } = call;
+  if (claim === undefined) return;
+  const correctable = answer !== undefined && 'error' in answer && journal?.sawBadAnswer === true;
+  return attempt(
+    () =>
+      answer && !correctable
+        ? runtime.store.answers.finish(claim, answer, delivered)
+        : release(call, claim, correctable),
+    ignore,
+    (err) => call.report('error', { err }, 'An answer could not be recorded'),
+  );
+}
+
+async function release(call: Call, claim: string, correctable: boolean): Promise<void> {
+  // The claim holds until the handler has really stopped, or a retry would run beside it.
+  await call.straggler?.catch(ignore);
+  await call.journal?.idle();
+  const steps = call.journal && JSON.stringify(call.journal.steps);
+  await call.runtime.store.answers.release(claim, { steps, anyFingerprint: correctable && call.state !== undefined });
+}

@@ -1,0 +1,80 @@
+/** The four kinds of question: how each is put, and what its answer must look like. */
+import { invalidParams, type McpError } from '../../protocol/errors.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
+import type { Parsed, Schema } from '../../protocol/schema.js';
+import type { ElicitResult, Question, Root, SampleParams, SampleResult } from '../../protocol/types.js';
+import { Arguments } from '../schemas/arguments.js';
+import { formFor } from '../schemas/form.js';
+import type { Call } from './call.js';
+
+type Action = ElicitResult<never>['action'];
+
+function badAnswer(call: Call, problems: string): McpError {
+  call.openJournal().sawBadAnswer = true;
+  return invalidParams(`The client's answer does not fit the question:\n${problems}`);
+}
+
+function readAction(call: Call, { action }: JsonObject): { action: Action } {
+  if (action === 'accept' || action === 'decline' || action === 'cancel') return { action };
+  throw badAnswer(call, '- action: expected "accept", "decline" or "cancel"');
+}
+
+async function readForm(call: Call, fields: Arguments, answer: JsonObject): Promise<ElicitResult<unknown>> {
+  const { action } = readAction(call, answer);
+  if (action !== 'accept') return { action };
+  const parsed = await fields.parse(answer.content ?? {}, call.runtime.limits.depth);
+  if (parsed.problems !== undefined) throw badAnswer(call, parsed.problems);
+  return { action, content: parsed.value };
+}
+
+function readSample(call: Call, answer: JsonObject): SampleResult {
+  const isBlock = (block: unknown): boolean => isObject(block) && typeof block.type === 'string';
+  if (![answer.content].flat().every(isBlock)) throw badAnswer(call, '- content: expected content blocks');
+  if (answer.role !== 'user' && answer.role !== 'assistant') throw badAnswer(call, '- role: expected a role');
+  if (typeof answer.model !== 'string') throw badAnswer(call, '- model: expected a string');
+  return answer as unknown as SampleResult;
+}
+
+function readRoots(call: Call, { roots }: JsonObject): Root[] {
+  if (Array.isArray(roots) && roots.every((root) => typeof root?.uri === 'string')) return roots;
+  throw badAnswer(call, '- roots: expected a list of objects with a "uri"');
+}
+
+export async function elicit<S extends Schema>(
+  call: Call,
+  message: string,
+  schema: S,
+  key: string | undefined,
+): Promise<ElicitResult<Parsed<S>>> {
+  const { requestedSchema, fields } = formFor(schema);
+  const question = { method: 'elicitation/create', params: { mode: 'form', message, requestedSchema } };
+  const reply = await call.openJournal().ask(question, key, (answer) => readForm(call, fields, answer));
+  return reply as ElicitResult<Parsed<S>>;
+}
+
+export async function elicitUrl(
+  call: Call,
+  message: string,
+  url: string | URL,
+  key: string | undefined,
+): Promise<{ action: Action }> {
+  const question = { method: 'elicitation/create', params: { mode: 'url', message, url: new URL(url).href } };
+  return call.openJournal().ask(question, key, (answer) => readAction(call, answer));
+}
+
+export function sample(call: Call, params: SampleParams, key: string | undefined): Promise<SampleResult> {
+  const question = { method: 'sampling/createMessage', params: { ...params } };
+  return call.openJournal().ask(question, key, (answer) => readSample(call, answer));
+}
+
+export function roots(call: Call, key: string | undefined): Promise<Root[]> {
+  return call.openJournal().ask({ method: 'roots/list', params: {} }, key, (answer) => readRoots(call, answer));
+}
+
+/** Throws unless `answer` fits a question that was put with `inputRequired`. */
+export async function checkAnswer(call: Call, { method, params }: Question, answer: JsonObject): Promise<void> {
+  if (method === 'roots/list') readRoots(call, answer);
+  else if (method === 'sampling/createMessage') readSample(call, answer);
+  else if (!isObject(params?.requestedSchema)) readAction(call, answer);
+  else await readForm(call, new Arguments(params.requestedSchema), answer);
+}

@@ -1,0 +1,116 @@
+import { type Awaitable, andThen } from '../../protocol/awaitable.js';
+import { DefinitionError } from '../../protocol/errors.js';
+import type { JsonObject } from '../../protocol/json.js';
+import type { ListChange, ListMethod } from '../../protocol/methods.js';
+import type { Call } from '../calls/call.js';
+import type { Entry } from './entry.js';
+import type { Prompt } from './prompt.js';
+import type { Resource } from './resource.js';
+import type { Tool } from './tool.js';
+import type { Variables } from './uri-template.js';
+
+/** The entries of one kind, in the order they were added. */
+export class Shelf<Item extends Entry> {
+  readonly #items = new Map<string, Item>();
+  readonly #onChange: () => void;
+  #guarded = 0;
+  #listings: readonly JsonObject[] | undefined;
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  get size(): number {
+    return this.#items.size;
+  }
+
+  /** The listing, when it is the same for everyone. It stays the same array until the shelf changes. */
+  get commonListing(): readonly JsonObject[] | undefined {
+    if (this.#guarded > 0) return undefined;
+    this.#listings ??= this.all().map((item) => item.listing);
+    return this.#listings;
+  }
+
+  all(): Item[] {
+    return [...this.#items.values()];
+  }
+
+  get(key: string): Item | undefined {
+    return this.#items.get(key);
+  }
+
+  add(item: Item): void {
+    if (this.#items.has(item.key)) {
+      const fix = 'Rename it, remove the other first, or mount it under a prefix.';
+      throw new DefinitionError('DUPLICATE_NAME', `${item.label} already exists. ${fix}`);
+    }
+    this.#items.set(item.key, item);
+    this.#changed(item.guarded ? 1 : 0);
+  }
+
+  remove(key: string): boolean {
+    const item = this.#items.get(key);
+    if (item && this.#items.delete(key)) this.#changed(item.guarded ? -1 : 0);
+    return item !== undefined;
+  }
+
+  /** A hidden entry is not found. One that needs a scope the caller lacks throws. */
+  find(key: string, call: Call): Awaitable<Item | undefined> {
+    const item = this.#items.get(key);
+    return item?.guarded ? andThen(item.admits(call), (admitted) => (admitted ? item : undefined)) : item;
+  }
+
+  async listingFor(call: Call): Promise<readonly JsonObject[]> {
+    if (this.commonListing) return this.commonListing;
+    const items = this.all();
+    const permitted = await Promise.all(items.map((item) => item.permits(call)));
+    return items.filter((_, index) => permitted[index]).map((item) => item.listing);
+  }
+
+  #changed(guarded: number): void {
+    this.#guarded += guarded;
+    this.#listings = undefined;
+    this.#onChange();
+  }
+}
+
+/** A server's own tools, resources and prompts. */
+export class Catalog {
+  readonly tools: Shelf<Tool>;
+  readonly prompts: Shelf<Prompt>;
+  readonly resources: Shelf<Resource>;
+  readonly templates: Shelf<Resource>;
+  /** A tool that can be a task has been added at some time. */
+  hasTasks = false;
+
+  constructor(onChange: (change: ListChange) => void) {
+    this.tools = new Shelf(() => onChange('notifications/tools/list_changed'));
+    this.prompts = new Shelf(() => onChange('notifications/prompts/list_changed'));
+    this.resources = new Shelf(() => onChange('notifications/resources/list_changed'));
+    this.templates = new Shelf(() => onChange('notifications/resources/list_changed'));
+  }
+
+  get isEmpty(): boolean {
+    return this.tools.size + this.prompts.size + this.resources.size + this.templates.size === 0;
+  }
+
+  shelfFor(method: ListMethod): Shelf<Entry> {
+    if (method === 'tools/list') return this.tools;
+    if (method === 'prompts/list') return this.prompts;
+    return method === 'resources/list' ? this.resources : this.templates;
+  }
+
+  /**
+   * The entry that owns a URI, whoever asks: the resource of that name, or else the first template that matches.
+   * A guarded entry keeps its URIs, so a wider template is never a way around its guard.
+   */
+  ownerOf(uri: string): { resource: Resource; variables: Variables } | undefined {
+    const exact = this.resources.get(uri);
+    if (exact) return { resource: exact, variables: {} };
+    for (const resource of this.templates.all()) {
+      const variables = resource.template?.match(uri);
+      if (variables) return { resource, variables };
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,90 @@
+import { type Awaitable, andThen } from '../../protocol/awaitable.js';
+import { DefinitionError, MissingScopeError } from '../../protocol/errors.js';
+import { hasScopes } from '../../protocol/identity.js';
+import { defined, type JsonObject } from '../../protocol/json.js';
+import type { Call } from '../calls/call.js';
+import type { CommonOptions, Completer, Handler } from './options.js';
+
+export type AnyHandler = Handler<never>;
+
+const COMMON_OPTIONS = ['description', 'title', 'icons', '_meta', 'scopes', 'visible'];
+/** The characters that RFC 6749 allows in a scope. */
+const SCOPE = /^[\x21\x23-\x5b\x5d-\x7e]+$/;
+/** What the official SDK calls the same options. */
+const OTHER_NAMES: Record<string, string> = { inputSchema: 'input', outputSchema: 'output', argsSchema: 'input' };
+
+/** What tools, resources and prompts share: how they are listed, and who may use them. */
+export abstract class Entry {
+  /** Its name or URI. */
+  readonly key: string;
+  /** Such as `Tool "greet"`, for messages. */
+  readonly label: string;
+  abstract readonly listing: JsonObject;
+  /** Not everyone may see it. */
+  readonly guarded: boolean;
+  protected readonly handler: (args: unknown, call: Call) => unknown;
+  protected readonly completers = new Map<string, Completer>();
+  readonly #options: CommonOptions;
+
+  constructor(kind: string, key: string, options: CommonOptions, handler: AnyHandler, ownOptions: string[]) {
+    this.key = key;
+    this.label = `${kind} "${key}"`;
+    this.handler = handler as Handler<unknown>;
+    this.#options = options;
+    this.guarded = Boolean(options.scopes?.length || options.visible);
+    if (typeof key !== 'string' || !key) throw this.invalid('needs a name');
+    if (typeof handler !== 'function') throw this.invalid('needs a function as its last argument');
+    const known = [...COMMON_OPTIONS, ...ownOptions];
+    // A misspelled guard would silently guard nothing.
+    const stranger = Object.keys(options).find((name) => !known.includes(name));
+    if (stranger) {
+      const fix = OTHER_NAMES[stranger] ? `call it "${OTHER_NAMES[stranger]}"` : `the options are ${known.join(', ')}`;
+      throw this.invalid(`has no option "${stranger}"; ${fix}`);
+    }
+    const { scopes = [] } = options;
+    if (!Array.isArray(scopes) || !scopes.every((scope) => SCOPE.test(scope))) {
+      throw this.invalid("needs its scopes as a list with no spaces or quotes in any, such as ['read', 'write']");
+    }
+  }
+
+  /** Whether it is listed for this request. */
+  permits(call: Call): Awaitable<boolean> {
+    return hasScopes(call.auth, this.#options.scopes) && (this.#options.visible ? this.#options.visible(call) : true);
+  }
+
+  /** False when it is hidden from this request. Throws when it is there but the caller lacks a scope. */
+  admits(call: Call): Awaitable<boolean> {
+    if (!this.guarded) return true;
+    const { visible, scopes = [] } = this.#options;
+    return andThen(visible ? visible(call) : true, (shown) => {
+      if (shown && !hasScopes(call.auth, scopes)) throw new MissingScopeError(scopes);
+      return Boolean(shown);
+    });
+  }
+
+  async complete(
+    argument: string,
+    value: string,
+    filled: Record<string, string>,
+    call: Call,
+  ): Promise<readonly string[]> {
+    return (await this.completers.get(argument)?.(value, filled, call)) ?? [];
+  }
+
+  protected addCompleters(complete: Record<string, Completer | undefined> | undefined, names: string[]): void {
+    for (const [name, completer] of Object.entries(complete ?? {})) {
+      if (!names.includes(name))
+        throw this.invalid(`completes "${name}", but has only: ${names.join(', ') || 'nothing'}`);
+      if (completer) this.completers.set(name, completer);
+    }
+  }
+
+  protected listWith(fields: JsonObject): JsonObject {
+    const { title, description, icons, _meta } = this.#options;
+    return defined({ name: this.key, title, description, ...fields, icons, _meta });
+  }
+
+  protected invalid(problem: string): DefinitionError {
+    return new DefinitionError('INVALID_DEFINITION', `${this.label} ${problem}.`);
+  }
+}

@@ -1,0 +1,58 @@
+import { defined, type JsonObject } from '../../protocol/json.js';
+import { resourceNotFound } from '../../protocol/methods.js';
+import type { CacheHint, Result } from '../../protocol/types.js';
+import type { Call } from '../calls/call.js';
+import type { Page } from '../routing/paging.js';
+import { type AnyHandler, Entry } from './entry.js';
+import type { ListedResource, ResourceOptions } from './options.js';
+import { resourceResult } from './results.js';
+import { isTemplate, UriTemplate, type Variables } from './uri-template.js';
+
+export function cacheFields({ ttlMs = 0, scope = 'private' }: CacheHint = {}): JsonObject {
+  return { ttlMs: Math.max(0, Math.floor(ttlMs)), cacheScope: scope };
+}
+
+/** One resource, or a template for many. */
+export class Resource extends Entry {
+  readonly listing: JsonObject;
+  readonly template: UriTemplate | undefined;
+  readonly #options: ResourceOptions;
+
+  constructor(uri: string, options: ResourceOptions, handler: AnyHandler) {
+    super('Resource', uri, options, handler, ['name', 'mimeType', 'annotations', 'cache', 'list', 'complete']);
+    const { name = uri, mimeType, annotations, cache, list, complete } = options;
+    if (!/^([a-z][a-z\d+.-]*:|\{)/i.test(uri)) throw this.invalid('needs a URI with a scheme, such as notes://today');
+    this.template = isTemplate(uri) ? new UriTemplate(uri) : undefined;
+    this.#options = options;
+    if (list && !this.template) throw this.invalid('has `list`, which only a template such as notes://{id} can use');
+    if (cache?.scope === 'public' && this.guarded) {
+      throw this.invalid("is not for everyone, so a shared cache must not keep it; drop cache.scope: 'public'");
+    }
+    this.addCompleters(complete, this.template?.names ?? []);
+    this.listing = this.listWith({ [this.template ? 'uriTemplate' : 'uri']: uri, name, mimeType, annotations });
+  }
+
+  get listsInstances(): boolean {
+    return this.#options.list !== undefined;
+  }
+
+  async read(uri: string, variables: Variables, call: Call): Promise<Result> {
+    call.uri = uri;
+    const value = await this.handler(variables, call);
+    if (call.journal?.ended) return { resultType: 'input_required' };
+    if (value === undefined) throw resourceNotFound(uri);
+    const result = resourceResult(value, uri, this.#options.mimeType, this.label, call);
+    return result.resultType === 'input_required' ? result : { ...cacheFields(this.#options.cache), ...result };
+  }
+
+  async instances(call: Call, cursor: string | undefined): Promise<Page> {
+    const listed = (await this.permits(call)) ? await this.#options.list?.(call, cursor) : undefined;
+    const { resources, nextCursor } =
+      listed && 'resources' in listed ? listed : { resources: listed ?? [], nextCursor: undefined };
+    const describe = (each: ListedResource): JsonObject => {
+      const resource = typeof each === 'string' ? { uri: each } : defined(each);
+      return defined({ name: resource.uri, mimeType: this.#options.mimeType, ...resource });
+    };
+    return { entries: resources.map(describe), nextCursor };
+  }
+}

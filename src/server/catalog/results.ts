@@ -1,0 +1,127 @@
+/** From what a handler returns to the result that MCP wants. */
+import { type Awaitable, andThen } from '../../protocol/awaitable.js';
+import { toBase64 } from '../../protocol/crypto.js';
+import { messageOf } from '../../protocol/errors.js';
+import { defined, isObject, type JsonObject } from '../../protocol/json.js';
+import type { Content, PromptMessage, Result } from '../../protocol/types.js';
+import type { Call } from '../calls/call.js';
+import { isMarked } from '../content.js';
+import type { Validator } from '../schemas/validator.js';
+
+const CONTENT_TYPES: unknown[] = ['text', 'image', 'audio', 'resource', 'resource_link'];
+
+function textBlock(text: string): Content {
+  return { type: 'text', text };
+}
+
+export function toolError(message: string): Result {
+  return { content: [textBlock(message)], isError: true };
+}
+
+function toJson(value: unknown, label: string, call: Call): string {
+  const refuse = (why: string): Error => call.mistake(`${label} returned a value that JSON cannot hold.`, why);
+  if (ArrayBuffer.isView(value)) throw refuse('For bytes, use image(), audio() or embed().');
+  if (value instanceof Map || value instanceof Set) throw refuse('Turn a Map or Set into an object or an array.');
+  let json: string | undefined;
+  try {
+    json = JSON.stringify(value);
+  } catch (error) {
+    throw refuse(messageOf(error));
+  }
+  if (json === undefined) throw refuse(`It is of type ${typeof value}.`);
+  return json;
+}
+
+function toBlock(value: unknown, label: string, call: Call): Content {
+  if (isMarked(value, 'content')) return value;
+  if (isMarked(value, 'message')) return value.content;
+  return textBlock(typeof value === 'string' ? value : toJson(value, label, call));
+}
+
+/** The items of a value that is a helper's, or an array that holds one. */
+function helperItems(value: unknown): unknown[] | undefined {
+  const items = Array.isArray(value) ? value : [value];
+  const holdsHelper = items.some((item) => isMarked(item, 'content') || isMarked(item, 'message'));
+  return holdsHelper ? items.filter((item) => item !== undefined) : undefined;
+}
+
+function looksLikeResult(value: unknown): boolean {
+  if (!isObject(value) || !Array.isArray(value.content) || value.content.length === 0) return false;
+  const fields = ['content', 'isError', 'structuredContent', '_meta'];
+  return (
+    Object.keys(value).every((field) => fields.includes(field)) &&
+    value.content.every((block) => CONTENT_TYPES.includes(block?.type))
+  );
+}
+
+function structured(value: unknown, label: string, call: Call): Result {
+  return { content: [toBlock(value, label, call)], structuredContent: value };
+}
+
+function wholeToolResult(whole: Result, label: string, call: Call): Result {
+  if (whole.content !== undefined || whole.resultType === 'input_required') return whole;
+  const { structuredContent } = whole;
+  return { ...whole, content: structuredContent === undefined ? [] : [toBlock(structuredContent, label, call)] };
+}
+
+export function toolResult(value: unknown, label: string, call: Call): Result {
+  if (typeof value === 'string') return { content: [textBlock(value)] };
+  if (value === undefined) return { content: [] };
+  if (isMarked(value, 'result')) return wholeToolResult(value, label, call);
+  const items = helperItems(value);
+  if (items) return { content: items.map((item) => toBlock(item, label, call)) };
+  if (looksLikeResult(value)) {
+    throw call.mistake(`${label} returned a bare { content: […] }. Wrap it in result(), or return the text itself.`);
+  }
+  return structured(value, label, call);
+}
+
+export function checkedToolResult(value: unknown, output: Validator, label: string, call: Call): Awaitable<Result> {
+  const whole = isMarked(value, 'result') ? value : undefined;
+  if (whole && (whole.isError || whole.resultType === 'input_required')) return wholeToolResult(whole, label, call);
+  const data = whole ? whole.structuredContent : value;
+  // A plain JSON Schema judges the JSON that is sent, and a library's schema judges the value itself.
+  const judged = output.handWritten ? JSON.parse(toJson(data, label, call)) : data;
+  return andThen(output.validate(judged), (checked) => {
+    if (checked.problems !== undefined) {
+      throw call.mistake(`${label} returned a value that breaks its output schema.`, checked.problems);
+    }
+    if (!whole) return structured(checked.value, label, call);
+    return wholeToolResult({ ...whole, structuredContent: checked.value }, label, call);
+  });
+}
+
+export function promptResult(value: unknown, label: string, call: Call): Result {
+  if (isMarked(value, 'result')) return value;
+  if (isObject(value) && Array.isArray(value.messages)) {
+    throw call.mistake(
+      `${label} returned a bare { messages: […] }. Wrap it in result(), or use user() and assistant().`,
+    );
+  }
+  const isTexts = Array.isArray(value) && value.every((item) => typeof item === 'string');
+  const toMessage = (item: unknown): PromptMessage =>
+    isMarked(item, 'message') ? item : { role: 'user', content: toBlock(item, label, call) };
+  return { messages: (helperItems(value) ?? (isTexts ? value : [value])).map(toMessage) };
+}
+
+export function resourceResult(
+  value: unknown,
+  uri: string,
+  mimeType: string | undefined,
+  label: string,
+  call: Call,
+): Result {
+  if (isMarked(value, 'result')) return value;
+  function toContents(item: unknown): JsonObject {
+    if (typeof item === 'string') return { uri, mimeType: mimeType ?? 'text/plain', text: item };
+    if (item instanceof Uint8Array)
+      return { uri, mimeType: mimeType ?? 'application/octet-stream', blob: toBase64(item) };
+    if (!isMarked(item, 'content'))
+      return { uri, mimeType: mimeType ?? 'application/json', text: toJson(item, label, call) };
+    if (item.type === 'resource') return item.resource;
+    if (item.type === 'resource_link') return { uri, mimeType: 'text/uri-list', text: item.uri };
+    const contents = item.type === 'text' ? toContents(item.text) : { uri, mimeType: item.mimeType, blob: item.data };
+    return defined({ ...contents, _meta: item._meta });
+  }
+  return { contents: (helperItems(value) ?? [value]).map(toContents) };
+}

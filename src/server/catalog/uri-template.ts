@@ -1,0 +1,160 @@
+/** Matches URIs against RFC 6570 templates, in time linear in the URI's length. */
+import { DefinitionError } from '../../protocol/errors.js';
+
+export type Variables = Record<string, string | string[]>;
+
+interface Variable {
+  name: string;
+  explode: boolean;
+  maxLength: number;
+}
+
+/** A fixed `lead`, then a run of characters that holds the values of `variables`. A literal has no variables. */
+interface Part {
+  lead: string;
+  optional: boolean;
+  mayBeEmpty: boolean;
+  /** The characters that the run cannot hold. */
+  stops: string;
+  /** What stands between the items of an exploded variable; `&` marks a query. */
+  separator: string;
+  variables: Variable[];
+}
+
+const OPERATORS: Record<string, { lead: string; separator: string; stops: string }> = {
+  '': { lead: '', separator: ',', stops: '/?#' },
+  '+': { lead: '', separator: ',', stops: '' },
+  '#': { lead: '#', separator: ',', stops: '' },
+  '.': { lead: '.', separator: '.', stops: '/?#' },
+  '/': { lead: '/', separator: '/', stops: '?#' },
+  ';': { lead: ';', separator: ';', stops: '/?#' },
+  '?': { lead: '?', separator: '&', stops: '#' },
+  '&': { lead: '&', separator: '&', stops: '#' },
+};
+
+const VARIABLE = /^((?:\w|%[\da-f]{2})(?:[\w.-]|%[\da-f]{2})*)(?:(\*)|:([1-9]\d{0,3}))?$/i;
+
+export function isTemplate(uri: string): boolean {
+  return /[{}]/.test(uri);
+}
+
+export class UriTemplate {
+  readonly names: string[];
+  readonly #parts: Part[] = [];
+
+  constructor(template: string) {
+    const fail = (problem: string): Error =>
+      new DefinitionError('INVALID_TEMPLATE', `The URI template "${template}" ${problem}.`);
+    for (const piece of template.split(/(\{[^{}]*\})/).filter(Boolean)) {
+      if (/^\{.*\}$/.test(piece)) this.#addExpression(piece.slice(1, -1), fail);
+      else if (isTemplate(piece)) throw fail('has a brace with no partner');
+      else
+        this.#parts.push({ lead: piece, optional: false, mayBeEmpty: true, stops: '', separator: '', variables: [] });
+    }
+    this.names = this.#parts.flatMap((part) => part.variables.map(({ name }) => name));
+    const repeated = this.names.find((name, index) => this.names.indexOf(name) !== index);
+    if (repeated) throw fail(`uses {${repeated}} twice; give each variable its own name`);
+  }
+
+  #addExpression(expression: string, fail: (problem: string) => Error): void {
+    const operator = /^[+#./;?&]?/.exec(expression)?.[0] ?? '';
+    const { lead, separator, stops } = OPERATORS[operator] as (typeof OPERATORS)[string];
+    const variables = expression
+      .slice(operator.length)
+      .split(',')
+      .map((spec): Variable => {
+        const [, name, explode, maxLength] = VARIABLE.exec(spec) ?? [];
+        if (!name) throw fail(`has {${expression}}, which is not a variable; write {name}, {+path} or {?a,b}`);
+        return { name, explode: Boolean(explode), maxLength: Number(maxLength ?? Infinity) };
+      });
+    if (separator === '&' || separator === ';') {
+      const previous = this.#parts.at(-1);
+      if (previous?.separator === separator) previous.variables.push(...variables);
+      else this.#parts.push({ lead, optional: true, mayBeEmpty: true, stops, separator, variables });
+      return;
+    }
+    variables.forEach((variable, index) => {
+      const spansSeparator = variable.explode || (separator === ',' && variables.length === 1);
+      this.#parts.push({
+        lead: index === 0 ? lead : separator,
+        optional: lead !== '',
+        mayBeEmpty: false,
+        stops: spansSeparator ? stops : stops + separator,
+        separator,
+        variables: [variable],
+      });
+    });
+  }
+
+  match(uri: string): Variables | undefined {
+    const [first] = this.#parts;
+    if (first && !first.optional && !uri.startsWith(first.lead)) return undefined;
+    const fits = this.#fits(uri);
+    if (!fits[0]?.[0]) return undefined;
+    const values: [string, string | string[]][] = [];
+    let at = 0;
+    try {
+      this.#parts.forEach((part, index) => {
+        const start = at + part.lead.length;
+        // Before an optional part, take as little as possible, or it would never get anything.
+        const shortest = this.#parts[index + 1]?.optional ?? false;
+        const end = uri.startsWith(part.lead, at) ? endOfRun(part, uri, start, fits[index + 1], shortest) : undefined;
+        if (end === undefined) return;
+        values.push(...readValues(part, uri.slice(start, end)));
+        at = end;
+      });
+    } catch (error) {
+      if (error instanceof URIError) return undefined;
+      throw error;
+    }
+    return Object.fromEntries(values);
+  }
+
+  /** `fits[p][i]` says whether the parts from `p` on match the URI from `i` on. Knowing it, no choice is ever undone. */
+  #fits(uri: string): Uint8Array[] {
+    let rest = new Uint8Array(uri.length + 1).fill(1, uri.length);
+    const fits = [rest];
+    for (const part of this.#parts.toReversed()) {
+      const run = new Uint8Array(uri.length + 1);
+      const here = new Uint8Array(uri.length + 1);
+      for (let at = uri.length; at >= 0; at--) {
+        if ((part.mayBeEmpty && rest[at]) || (holds(part, uri[at]) && (rest[at + 1] || run[at + 1]))) run[at] = 1;
+        if ((run[at + part.lead.length] && uri.startsWith(part.lead, at)) || (part.optional && rest[at])) here[at] = 1;
+      }
+      rest = here;
+      fits.unshift(here);
+    }
+    return fits;
+  }
+}
+
+function holds(part: Part, char: string | undefined): boolean {
+  return char !== undefined && part.variables.length > 0 && !part.stops.includes(char);
+}
+
+function endOfRun(
+  part: Part,
+  uri: string,
+  start: number,
+  restFits: Uint8Array | undefined,
+  shortest: boolean,
+): number | undefined {
+  let found: number | undefined;
+  for (let end = start; ; end++) {
+    if (restFits?.[end] && (end > start || part.mayBeEmpty)) found = end;
+    if ((shortest && found !== undefined) || !holds(part, uri[end])) return found;
+  }
+}
+
+/** Throws `URIError` when the text cannot be an expansion of the part. */
+function readValues({ separator, variables }: Part, text: string): [string, string | string[]][] {
+  const named = separator === '&' || separator === ';';
+  const pairs = named ? new URLSearchParams(text.replaceAll(separator, '&')) : undefined;
+  return variables.flatMap(({ name, explode, maxLength }): [string, string | string[]][] => {
+    const items = pairs?.getAll(name) ?? (explode ? text.split(separator) : [text]).map(decodeURIComponent);
+    const [value] = items;
+    if (value === undefined) return [];
+    if (value.length > maxLength && [...value].length > maxLength) throw new URIError(`{${name}} is too long`);
+    return [[name, explode ? items : value]];
+  });
+}

@@ -1,0 +1,132 @@
+/** Serves `subscriptions/listen`: from the server's own hub, from what is mounted on it, and from its tasks. */
+import { deferred, waitAtMost, whenAborted } from '../../protocol/awaitable.js';
+import { invalidParams, MissingScopeError } from '../../protocol/errors.js';
+import { unsupported } from '../../protocol/features.js';
+import { defined, type JsonObject } from '../../protocol/json.js';
+import { type Limits, overLimit } from '../../protocol/limits.js';
+import { ACKNOWLEDGED, objectParam, TASK_UPDATED } from '../../protocol/methods.js';
+import type { Result, ServerCapabilities, SubscriptionFilter } from '../../protocol/types.js';
+import type { Call } from '../calls/call.js';
+import type { Mount } from './mount.js';
+import type { Router } from './router.js';
+
+/** How long the acknowledgement waits for those of mounted dispatchers. A slower one joins when it can. */
+const MOUNT_WAIT_MS = 2000;
+
+/** Throws unless a client may watch this many names, of this length. */
+export function checkWatched(names: unknown, limits: Limits): string[] | undefined {
+  if (names === undefined || names === null) return undefined;
+  if (!Array.isArray(names) || names.some((name) => typeof name !== 'string')) {
+    throw invalidParams('Resources and tasks to watch must be given as lists of strings.');
+  }
+  if (names.length > limits.subscriptions) throw overLimit(limits, 'subscriptions', 'Too many subscriptions', 200);
+  if (names.some((name) => name.length > limits.nameLength))
+    throw overLimit(limits, 'nameLength', 'The URI is too long', 200);
+  return names.length > 0 ? [...new Set<string>(names)] : undefined;
+}
+
+function readFilter(params: JsonObject, limits: Limits): SubscriptionFilter {
+  const sent = objectParam(params, 'notifications');
+  return defined({
+    toolsListChanged: sent.toolsListChanged === true || undefined,
+    promptsListChanged: sent.promptsListChanged === true || undefined,
+    resourcesListChanged: sent.resourcesListChanged === true || undefined,
+    resourceSubscriptions: checkWatched(sent.resourceSubscriptions, limits),
+    taskIds: checkWatched(sent.taskIds, limits),
+  });
+}
+
+function within(asked: SubscriptionFilter, { tools, prompts, resources }: ServerCapabilities): SubscriptionFilter {
+  return defined({
+    toolsListChanged: tools?.listChanged ? asked.toolsListChanged : undefined,
+    promptsListChanged: prompts?.listChanged ? asked.promptsListChanged : undefined,
+    resourcesListChanged: resources?.listChanged ? asked.resourcesListChanged : undefined,
+    resourceSubscriptions: resources?.subscribe ? asked.resourceSubscriptions : undefined,
+  });
+}
+
+export async function listen(router: Router, params: JsonObject, call: Call): Promise<Result> {
+  const { peer, runtime } = call;
+  const { taskIds, ...asked } = readFilter(params, runtime.limits);
+  if (taskIds && !peer.takesTask) throw unsupported('tasks');
+  for (const uri of asked.resourceSubscriptions ?? []) {
+    // A hidden resource is accepted like one that does not exist, and is checked again at each update.
+    const resource = router.catalog.ownerOf(uri)?.resource;
+    if (resource?.guarded) await resource.admits(call);
+  }
+  if (peer.origin.stateless && !runtime.store.shared) {
+    // Changes happen in other processes, which have no way to tell this one.
+    call.offer(ACKNOWLEDGED, { notifications: {} });
+    return {};
+  }
+
+  let acknowledged = false;
+  const relay = (method: string, params: JsonObject | undefined): boolean => acknowledged && call.offer(method, params);
+  const endings: (() => void)[] = [];
+  try {
+    let honoured: SubscriptionFilter = asked;
+    if (router.mounts.length > 0) {
+      const theirs = await Promise.all(router.mounts.map((mount) => listenTo(mount, asked, call, relay, endings)));
+      if (router.passthrough) honoured = { ...within(asked, await router.capabilities(call)), ...theirs[0] };
+    }
+    const watched = taskIds && (await watchTasks(router, taskIds, call, relay, endings));
+    if (watched?.length) honoured = { ...honoured, taskIds: watched };
+    endings.push(router.hub.add(call, honoured));
+    call.offer(ACKNOWLEDGED, { notifications: honoured });
+    acknowledged = true;
+    // A legacy stream also carries notifications that no filter names.
+    if (Object.keys(honoured).length > 0 || !peer.traits.modern) await whenAborted(call.signal);
+    return {};
+  } finally {
+    for (const end of endings) end();
+  }
+}
+
+type Relay = (method: string, params: JsonObject | undefined) => boolean;
+
+async function listenTo(
+  mount: Mount,
+  asked: SubscriptionFilter,
+  call: Call,
+  relay: Relay,
+  endings: (() => void)[],
+): Promise<SubscriptionFilter> {
+  let honoured: SubscriptionFilter = {};
+  const answered = deferred();
+  const branch = call.branch((method, params) => {
+    if (method !== ACKNOWLEDGED) return relay(method, params);
+    honoured = objectParam(params ?? {}, 'notifications');
+    answered.resolve();
+    return true;
+  });
+  endings.push(() => branch.abort(new DOMException('The subscription has ended.', 'AbortError')));
+  mount.listen(asked, branch).then(
+    () => answered.resolve(),
+    (error: unknown) => (error instanceof MissingScopeError ? answered.reject(error) : answered.resolve()),
+  );
+  await waitAtMost(MOUNT_WAIT_MS, answered.promise, call.signal);
+  return honoured;
+}
+
+/** Returns the ids that the caller may watch. */
+async function watchTasks(
+  router: Router,
+  ids: string[],
+  call: Call,
+  relay: Relay,
+  endings: (() => void)[],
+): Promise<string[]> {
+  const get = (taskId: string): Promise<Result | undefined> =>
+    router.serveTask({ method: 'tasks/get', params: { taskId } }, call).catch(() => undefined);
+  const watched: string[] = [];
+  for (const id of ids) {
+    if (!(await get(id))) continue;
+    watched.push(id);
+    let told: Promise<unknown> = Promise.resolve();
+    const tell = (): void => {
+      told = told.then(() => get(id)).then((task) => task && relay(TASK_UPDATED, task));
+    };
+    endings.push(call.runtime.tasks.watch(id, tell));
+  }
+  return watched;
+}

@@ -1,0 +1,62 @@
+import type { Awaitable } from '../../protocol/awaitable.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
+import { LIST_FIELDS, type ListMethod } from '../../protocol/methods.js';
+import type { CacheHint, Result } from '../../protocol/types.js';
+import type { Call } from '../calls/call.js';
+import { cacheFields } from '../catalog/resource.js';
+import type { Mount } from './mount.js';
+import { keyOf, readPage, type Source } from './paging.js';
+import type { Router } from './router.js';
+import { share } from './shared-results.js';
+
+/** Answers the four lists, from the catalog, the mounts and the templates that list their instances. */
+export class Lists {
+  readonly #router: Router;
+  readonly #cache: CacheHint | undefined;
+  /** Finished results, by the common listing they were made from. */
+  readonly #ready = new WeakMap<readonly JsonObject[], Result>();
+
+  constructor(router: Router, cache: CacheHint | undefined) {
+    this.#router = router;
+    this.#cache = cache;
+  }
+
+  read(method: ListMethod, params: JsonObject, call: Call): Awaitable<Result> {
+    const { catalog, mounts, passthrough } = this.#router;
+    if (passthrough) return passThrough(passthrough, method, params, call);
+    const listers = method === 'resources/list' ? catalog.templates.all().filter((each) => each.listsInstances) : [];
+    const common = mounts.length + listers.length === 0 ? catalog.shelfFor(method).commonListing : undefined;
+    if (common && params.cursor === undefined && common.length <= call.runtime.limits.pageSize) {
+      const result = this.#ready.get(common) ?? share({ [LIST_FIELDS[method]]: common, ...cacheFields(this.#cache) });
+      this.#ready.set(common, result);
+      return result;
+    }
+    const sources: Source[] = [
+      async () => ({ entries: await this.#merged(method, call) }),
+      ...listers.map((template) => (cursor?: string) => template.instances(call, cursor)),
+    ];
+    // A list that may differ between callers is never for a shared cache.
+    const cache = cacheFields(common ? this.#cache : { ...this.#cache, scope: 'private' });
+    return readPage(sources, params.cursor, call.runtime.limits.pageSize).then(({ entries, nextCursor }) => ({
+      [LIST_FIELDS[method]]: entries,
+      nextCursor,
+      ...cache,
+    }));
+  }
+
+  /** Where two have the same name, the one that a call would reach is listed. */
+  async #merged(method: ListMethod, call: Call): Promise<readonly JsonObject[]> {
+    const { catalog, mounts } = this.#router;
+    const own = catalog.shelfFor(method).listingFor(call);
+    if (mounts.length === 0) return own;
+    const all = (await Promise.all([own, ...mounts.map((mount) => mount.list(method, call))])).flat();
+    const taken = new Set<string>();
+    return all.filter((entry) => !taken.has(keyOf(entry)) && taken.add(keyOf(entry)));
+  }
+}
+
+async function passThrough(mount: Mount, method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
+  const result = await mount.forward({ method, params }, call);
+  for (const entry of [result?.[LIST_FIELDS[method]]].flat().filter(isObject)) mount.remember(method, entry);
+  return result;
+}

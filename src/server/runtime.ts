@@ -1,0 +1,67 @@
+import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
+import { DefinitionError } from '../protocol/errors.js';
+import { defined } from '../protocol/json.js';
+import { type Limits, resolveLimits } from '../protocol/limits.js';
+import type { Logger } from '../protocol/logger.js';
+import type { Implementation } from '../protocol/types.js';
+import { memory } from '../store/memory.js';
+import type { Store, StoreProvider, Topics } from '../store/store.js';
+import { Gauge } from './gauge.js';
+import { redacting, stderrLogger } from './log.js';
+import { Sealer } from './sealer.js';
+import { Tasks } from './tasks/tasks.js';
+
+export interface RuntimeOptions extends Implementation {
+  /** Where sessions, recorded answers and tasks live. By default, in this process. */
+  store?: StoreProvider;
+  /** Seals `requestState`. Give an array to rotate keys: the first seals, and all of them open. */
+  secret?: string | readonly string[];
+  /** Makes the ids of sessions, tasks and questions. They must be unguessable, outside tests. */
+  ids?: () => string;
+  /** By default, warnings and errors go to stderr. */
+  logger?: Logger;
+  /** Tells the client only that a handler failed, and leaves the thrown message to the log. */
+  maskErrors?: boolean;
+  limits?: Partial<Limits>;
+}
+
+/** What every request of one served server shares. A mounted server runs on the runtime of the outermost one. */
+export class Runtime {
+  readonly info: Implementation;
+  readonly limits: Limits;
+  readonly logger: Logger;
+  readonly maskErrors: boolean;
+  readonly newId: () => string;
+  readonly sealer: Sealer;
+  readonly store: Store;
+  readonly tasks: Tasks;
+  readonly requests: Gauge;
+  readonly streams: Gauge;
+
+  constructor(options: RuntimeOptions) {
+    const { name, version, title, description, websiteUrl, icons } = options;
+    if (typeof name !== 'string' || typeof version !== 'string' || !name) {
+      throw new DefinitionError('INVALID_OPTION', "A server needs a `name` and a `version`, such as '1.0.0'.");
+    }
+    this.info = defined({ name, version, title, description, websiteUrl, icons });
+    this.limits = resolveLimits(options.limits);
+    this.logger = redacting(options.logger ?? stderrLogger());
+    this.maskErrors = options.maskErrors ?? false;
+    this.newId = options.ids ?? (() => crypto.randomUUID());
+    this.sealer = new Sealer(options.secret);
+    this.store = (options.store ?? memory).createStore({ name, limits: this.limits, logger: this.logger });
+    this.tasks = new Tasks(this);
+    this.requests = new Gauge(this.limits, 'requests');
+    this.streams = new Gauge(this.limits, 'streams');
+  }
+
+  /** Tells the rest of the fleet, for a sender that can do nothing about a failure. */
+  tell<Topic extends keyof Topics>(topic: Topic, event: Topics[Topic]): void {
+    this.unattended(() => this.store.bus.publish(topic, event));
+  }
+
+  /** Runs work that no request waits for. */
+  unattended(work: () => Awaitable<unknown>): void {
+    attempt(work, ignore, (err) => this.logger.warn({ err }, 'The store could not be updated'));
+  }
+}

@@ -1,0 +1,261 @@
+import { type Awaitable, ignore } from '../protocol/awaitable.js';
+import type { Context } from '../protocol/context.js';
+import type { Dispatcher, McpRequest, Middleware } from '../protocol/dispatcher.js';
+import { DefinitionError } from '../protocol/errors.js';
+import type { Audience } from '../protocol/identity.js';
+import { isObject, type JsonObject } from '../protocol/json.js';
+import { isList, LIST_CHANGES, type ListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
+import type { Parsed, Schema } from '../protocol/schema.js';
+import type { Running, Transport } from '../protocol/transport.js';
+import type { CacheHint, Result } from '../protocol/types.js';
+import { Call } from './calls/call.js';
+import type { AnyHandler } from './catalog/entry.js';
+import type {
+  Handler,
+  PromptOptions,
+  ResourceOptions,
+  TemplateVariables,
+  ToolOptions,
+  ToolValue,
+} from './catalog/options.js';
+import { Prompt } from './catalog/prompt.js';
+import { Resource } from './catalog/resource.js';
+import { Tool } from './catalog/tool.js';
+import { definitionsOf } from './decorators.js';
+import type { Delivery } from './routing/hub.js';
+import { Mount } from './routing/mount.js';
+import { Router } from './routing/router.js';
+import { Runtime, type RuntimeOptions } from './runtime.js';
+import { bindService, type Link, Service, type Serving } from './service.js';
+
+export interface ServerOptions extends RuntimeOptions {
+  /** Tells the client's model how to use this server. */
+  instructions?: string;
+  /** Answers whatever the server's own tools, resources and prompts do not. */
+  dispatcher?: Dispatcher;
+  /** How long clients may keep the lists. */
+  cache?: CacheHint;
+  /** Called when the last transport has closed. */
+  onClose?: () => Awaitable<void>;
+}
+
+export interface BroadcastOptions {
+  /** Only callers who match. */
+  to?: Audience;
+}
+
+type Rest = [AnyHandler] | [object, AnyHandler];
+
+function split(rest: Rest): [options: object, handler: AnyHandler] {
+  if (rest.length === 1) return [{}, rest[0]];
+  return [typeof rest[0] === 'string' ? { description: rest[0] } : (rest[0] ?? {}), rest[1]];
+}
+
+export class Server<Locals extends object = JsonObject> implements Dispatcher {
+  readonly #runtime: Runtime;
+  readonly #router: Router;
+  readonly #service: Service;
+  readonly #middleware: Middleware[] = [];
+  /** The servers that this one is part of, whose fleets its broadcasts cross too. */
+  readonly #parents: { server: Server<never>; index: number }[] = [];
+  readonly #asMount: Serving[] = [];
+  #mountsAreOpen = false;
+
+  constructor(options: ServerOptions) {
+    const { instructions, dispatcher, cache, onClose } = options;
+    this.#runtime = new Runtime(options);
+    this.#router = new Router(
+      { info: this.#runtime.info, instructions, cache },
+      dispatcher && new Mount('', dispatcher),
+    );
+    if (dispatcher) this.#adopt(dispatcher, 0);
+    const link: Link = {
+      exclusive: false,
+      dispatch: (request, call) => this.#run(0, request, call as Call),
+      hold: ignore,
+      release: ignore,
+    };
+    this.#service = new Service(this.#runtime, {
+      link: () => link,
+      open: () => this.#openMounts(),
+      close: () => this.#closeMounts(),
+      health: () => this.health(),
+      onClose,
+    });
+    bindService(this, this.#service);
+    this.#runtime.store.bus.subscribe('broadcast', ({ path, method, params, to }) => {
+      const sender = this.#descendant(path);
+      if (sender) sender.#router.hub.broadcast(method, params, to);
+    });
+  }
+
+  tool(name: string, handler: Handler<JsonObject, Locals>): this;
+  tool<Input extends Schema | undefined = undefined, Output extends Schema | undefined = undefined>(
+    name: string,
+    options: ToolOptions<Input, Output, Locals>,
+    handler: Handler<Parsed<Input>, Locals, ToolValue<Output>>,
+  ): this;
+  tool(name: string, ...rest: unknown[]): this {
+    const tool = new Tool(name, ...split(rest as Rest));
+    this.#router.catalog.tools.add(tool);
+    if (tool.task) this.#router.catalog.hasTasks = true;
+    return this;
+  }
+
+  /** `uri` names one resource, or many as an RFC 6570 template such as `notes://{id}`. */
+  resource<const Uri extends string>(uri: Uri, handler: Handler<TemplateVariables<Uri>, Locals>): this;
+  resource<const Uri extends string>(
+    uri: Uri,
+    options: ResourceOptions<Uri, Locals>,
+    handler: Handler<TemplateVariables<Uri>, Locals>,
+  ): this;
+  resource(uri: string, ...rest: unknown[]): this {
+    const resource = new Resource(uri, ...split(rest as Rest));
+    this.#router.catalog[resource.template ? 'templates' : 'resources'].add(resource);
+    return this;
+  }
+
+  prompt(name: string, handler: Handler<JsonObject, Locals>): this;
+  prompt<Input extends Schema | undefined = undefined>(
+    name: string,
+    options: PromptOptions<Input, Locals>,
+    handler: Handler<Parsed<Input>, Locals>,
+  ): this;
+  prompt(name: string, ...rest: unknown[]): this {
+    this.#router.catalog.prompts.add(new Prompt(name, ...split(rest as Rest)));
+    return this;
+  }
+
+  /** Adds the methods of `instance` that are marked with `@tool`, `@resource` or `@prompt`. */
+  add(instance: object): this {
+    for (const { kind, key, options, handler } of definitionsOf(instance))
+      Reflect.apply(this[kind], this, [key, options, handler]);
+    return this;
+  }
+
+  /** Returns whether there was one. */
+  removeTool(name: string): boolean {
+    return this.#router.catalog.tools.remove(name);
+  }
+
+  removeResource(uri: string): boolean {
+    return this.#router.catalog.resources.remove(uri) || this.#router.catalog.templates.remove(uri);
+  }
+
+  removePrompt(name: string): boolean {
+    return this.#router.catalog.prompts.remove(name);
+  }
+
+  /** The first middleware added is the outermost. */
+  use(middleware: Middleware<Locals>): this {
+    this.#middleware.push(middleware as Middleware);
+    return this;
+  }
+
+  /** Serves another dispatcher's tools and prompts as `prefix__name`, and its resources under their own URIs. */
+  mount(prefix: string, dispatcher: Dispatcher): this {
+    const { mounts, hub } = this.#router;
+    const mount = new Mount(prefix, dispatcher);
+    if (prefix && mounts.some((other) => other.prefix === prefix)) {
+      throw new DefinitionError(
+        'DUPLICATE_PREFIX',
+        `Something is already mounted as "${prefix}". Choose another prefix.`,
+      );
+    }
+    this.#adopt(dispatcher, mounts.length);
+    mounts.push(mount);
+    if (this.#mountsAreOpen) dispatcher.open?.({ prefix, logger: this.#runtime.logger });
+    for (const change of Object.keys(LIST_CHANGES)) hub.listChanged(change as ListChange);
+    return this;
+  }
+
+  /** Sends a notification to every listening client that takes it, on every replica. */
+  notify(method: string, params?: JsonObject, { to }: BroadcastOptions = {}): Delivery {
+    if (to !== undefined && !isObject(to)) throw new TypeError("`to` must be an object, such as { tenant: 'acme' }.");
+    // A field that is undefined by mistake must reach nobody, on any replica; JSON would drop it and reach everybody.
+    const audience = to && JSON.parse(JSON.stringify(to, (key, value) => value ?? (key === 'scopes' ? [null] : null)));
+    this.#publish('', { method, params, to: audience });
+    return this.#router.hub.broadcast(method, params, audience);
+  }
+
+  /** Tells the clients that subscribed to `uri` that it has changed. */
+  resourceUpdated(uri: string, options?: BroadcastOptions): Delivery {
+    return this.notify(RESOURCE_UPDATED, { uri }, options);
+  }
+
+  /** Resolves once the transport is listening. */
+  serve<Started extends Running>(transport: Transport<Service, Started>): Promise<Started> {
+    return transport.start(this.#service);
+  }
+
+  /** Answers a request on behalf of the one that `ctx` belongs to. */
+  dispatch(request: McpRequest, ctx: Context): Awaitable<Result> {
+    if (!(ctx instanceof Call))
+      throw new TypeError('dispatch() needs the very ctx that a handler or middleware was given.');
+    return this.#run(0, request, ctx);
+  }
+
+  open(): void {
+    this.#asMount.push(this.#service.begin());
+  }
+
+  async close(): Promise<void> {
+    await this.#asMount.pop()?.end();
+  }
+
+  health(): JsonObject {
+    const reports = this.#router.mounts.flatMap(({ prefix, dispatcher }, index) => {
+      const report = dispatcher.health?.() ?? {};
+      return Object.keys(report).length > 0 ? [[prefix || `#${index + 1}`, report]] : [];
+    });
+    return reports.length > 0 ? { upstreams: Object.fromEntries(reports) } : {};
+  }
+
+  #run(index: number, request: McpRequest, call: Call): Awaitable<Result> {
+    const middleware = this.#middleware[index];
+    if (!middleware) return this.#router.dispatch(request, call);
+    return middleware(request, call, async (changed = request) => {
+      const result = await this.#run(index + 1, changed, call);
+      // Listings are shared between requests, and middleware is free to change what it is given.
+      const shared = index === this.#middleware.length - 1 && isList(changed.method);
+      return shared ? JSON.parse(JSON.stringify(result)) : result;
+    });
+  }
+
+  #adopt(dispatcher: Dispatcher, index: number): void {
+    if (!(dispatcher instanceof Server)) return;
+    const isInside = (server: Server<never>): boolean =>
+      server === dispatcher || server.#parents.some((parent) => isInside(parent.server));
+    if (isInside(this as never)) throw new DefinitionError('MOUNT_CYCLE', 'A server cannot be mounted inside itself.');
+    dispatcher.#parents.push({ server: this as never, index });
+  }
+
+  /** `path` leads from this server down to the one that sent it. */
+  #publish(path: string, event: { method: string; params?: JsonObject; to?: Audience }): void {
+    if (this.#runtime.store.shared) this.#runtime.tell('broadcast', { path, ...event });
+    else for (const { server, index } of this.#parents) server.#publish(`/${index}${path}`, event);
+  }
+
+  #descendant(path: string): Server<Locals> | undefined {
+    const [, index, ...rest] = path.split('/');
+    if (index === undefined) return this;
+    const child = this.#router.mounts[Number(index)]?.dispatcher;
+    return child instanceof Server ? child.#descendant(['', ...rest].join('/')) : undefined;
+  }
+
+  #openMounts(): void {
+    this.#mountsAreOpen = true;
+    for (const { prefix, dispatcher } of this.#router.mounts)
+      dispatcher.open?.({ prefix, logger: this.#runtime.logger });
+  }
+
+  async #closeMounts(): Promise<void> {
+    this.#mountsAreOpen = false;
+    await Promise.all(this.#router.mounts.map(async ({ dispatcher }) => dispatcher.close?.()));
+  }
+}
+
+/** `Locals` is the type of `ctx.locals`. */
+export function createServer<Locals extends object = JsonObject>(options: ServerOptions): Server<Locals> {
+  return new Server<Locals>(options);
+}

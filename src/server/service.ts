@@ -1,0 +1,144 @@
+import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
+import type { Dispatcher } from '../protocol/dispatcher.js';
+import { DefinitionError } from '../protocol/errors.js';
+import type { JsonObject } from '../protocol/json.js';
+import type { Runtime } from './runtime.js';
+import { runTask } from './tasks/worker.js';
+
+/** What answers one connection. Whoever may still use it holds it, and the last to let go disposes of it. */
+export interface Link extends Pick<Dispatcher, 'dispatch'> {
+  /** It belongs to one connection, and has to be kept for as long as that lasts. */
+  readonly exclusive: boolean;
+  hold(): void;
+  release(): void;
+}
+
+/** What kind of connection a link is for. Hosts other than our transports add their own fields. */
+export interface Setting {
+  kind: string;
+}
+
+export const STANDALONE: Setting = { kind: 'standalone' };
+
+/** How a server or a connector behaves when served. */
+export interface Behaviour {
+  /** The link comes already held once. */
+  link(setting: Setting): Link;
+  open?(): void;
+  close?(): Awaitable<void>;
+  /** Runs beside each serving, until `signal` aborts. */
+  run?(setting: Setting, signal: AbortSignal): Awaitable<void>;
+  health?(): JsonObject;
+  onClose?(): Awaitable<void>;
+}
+
+export interface ServingOptions {
+  setting?: Setting;
+  /** Ends this serving, when the background task has failed. */
+  stop?(error: unknown): unknown;
+  /** Its end does not mean that the server has closed, so `onClose` is not called for it. */
+  transient?: boolean;
+}
+
+export interface Serving {
+  /** Resolves when the store has been opened. */
+  readonly ready: Promise<void>;
+  /** No other transport is serving the same server. */
+  readonly alone: boolean;
+  end(): Promise<void>;
+}
+
+/** What a transport serves. Shared things open with the first serving and close with the last. */
+export class Service {
+  readonly runtime: Runtime;
+  readonly #behaviour: Behaviour;
+  #servings = 0;
+  #owesOnClose = false;
+  /** Opening and closing take turns. */
+  #turn: Promise<void> = Promise.resolve();
+
+  constructor(runtime: Runtime, behaviour: Behaviour) {
+    this.runtime = runtime;
+    this.#behaviour = behaviour;
+  }
+
+  link(setting: Setting = STANDALONE): Link {
+    return this.#behaviour.link(setting);
+  }
+
+  health(): JsonObject {
+    return { status: 'ok', ...this.#behaviour.health?.() };
+  }
+
+  begin({ setting = STANDALONE, stop, transient }: ServingOptions = {}): Serving {
+    if (this.#servings++ === 0) this.#inTurn(() => this.#open());
+    if (!transient) this.#owesOnClose = true;
+    const background = this.#behaviour.run && this.#runInBackground(setting, stop);
+    const alone = (): boolean => this.#servings <= 1;
+    let ended: Promise<void> | undefined;
+    return {
+      ready: this.#turn,
+      get alone() {
+        return alone();
+      },
+      end: () => {
+        background?.abort();
+        ended ??= --this.#servings === 0 ? this.#inTurn(() => this.#close()) : Promise.resolve();
+        return ended;
+      },
+    };
+  }
+
+  #runInBackground(setting: Setting, stop: ServingOptions['stop']): AbortController {
+    const controller = new AbortController();
+    const { signal } = controller;
+    this.#turn
+      .then(() => this.#behaviour.run?.(setting, signal))
+      .catch((err: unknown) => {
+        if (signal.aborted) return;
+        this.runtime.logger.error({ err }, "The connector's background task failed, so serving ends");
+        stop?.(err);
+      });
+    return controller;
+  }
+
+  async #open(): Promise<void> {
+    this.#behaviour.open?.();
+    await this.runtime.store.open((id, signal) => runTask(this, id, signal));
+  }
+
+  async #close(): Promise<void> {
+    const owed = this.#owesOnClose;
+    this.#owesOnClose = false;
+    await this.#logFailure(() => this.runtime.store.close());
+    this.runtime.tasks.unpinAll();
+    await this.#logFailure(() => this.#behaviour.close?.());
+    if (owed) await this.#behaviour.onClose?.();
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    this.#turn = this.#turn.then(() => this.#logFailure(work));
+    return this.#turn;
+  }
+
+  #logFailure(work: () => Awaitable<void>): Awaitable<void> {
+    return attempt(work, ignore, (err) => this.runtime.logger.error({ err }, 'Opening or closing the server failed'));
+  }
+}
+
+const services = new WeakMap<object, Service>();
+
+/** Ties a server or connector to its service, out of the sight of its users. */
+export function bindService(owner: object, service: Service): void {
+  services.set(owner, service);
+}
+
+export function findService(owner: object): Service | undefined {
+  return services.get(owner);
+}
+
+export function serviceOf(owner: object): Service {
+  const service = services.get(owner);
+  if (!service) throw new DefinitionError('NOT_A_SERVER', 'Expected the result of createServer() or connector().');
+  return service;
+}
