@@ -1,0 +1,111 @@
+import { invalidRequest, type McpError } from '../protocol/errors.js';
+import { errorFrame, type Message, parseFrame, type RequestId, type RequestMessage } from '../protocol/frames.js';
+import { MODERN, type RevisionTraits } from '../protocol/revisions.js';
+import type { Origin } from '../server/calls/peer.js';
+import type { Link } from '../server/service.js';
+import type { Edge } from './edge.js';
+import { type Exchange, type Outlet, refuse } from './exchange.js';
+import { checkBatch, serveLegacy } from './legacy/serve.js';
+import { blankRecord, Session } from './legacy/session.js';
+import { namesModernRevision, revisionNamedIn, serveModern } from './modern.js';
+
+/** The way out of a connection. */
+export interface Pipe {
+  /** Sends a frame that must arrive. */
+  answer(frame: string): void;
+  /** Sends a frame now, unless the reader is too far behind. */
+  send(frame: string): boolean;
+}
+
+/** A two-way pipe to one client, such as stdio. It serves modern requests, and one legacy session beside them. */
+export class Connection {
+  readonly #edge: Edge;
+  readonly #origin: Origin;
+  readonly #pipe: Pipe;
+  readonly #link: Link;
+  readonly #session: Session;
+  readonly #running = new Map<RequestId, Exchange>();
+
+  constructor(edge: Edge, origin: Origin, pipe: Pipe) {
+    this.#edge = edge;
+    this.#origin = origin;
+    this.#pipe = pipe;
+    this.#link = edge.link();
+    this.#session = new Session(edge, blankRecord(edge.runtime.newId(), 'pipe', origin), undefined, this.#link);
+    this.#session.attach(origin, (frame) => pipe.send(frame));
+  }
+
+  receive(text: string): void {
+    const parsed = parseFrame(text, this.#edge.runtime.limits);
+    if (!Array.isArray(parsed)) {
+      this.#serve(parsed, undefined);
+      return;
+    }
+    const refusal = checkBatch(parsed, this.#traits);
+    if (refusal) this.refuse(refusal);
+    else this.#serveBatch(parsed);
+  }
+
+  /** Answers a frame that could not be read. */
+  refuse(error: McpError): void {
+    this.#pipe.answer(errorFrame(this.#traits.unknownId, error));
+  }
+
+  /** Nothing more will come, so no question can be answered. */
+  endInput(): void {
+    this.#session.stopAsking();
+  }
+
+  close(): void {
+    for (const exchange of this.#running.values()) exchange.cancel('The connection closed.');
+    this.#session.end();
+  }
+
+  get #traits(): RevisionTraits {
+    return this.#session.greeted ? this.#session.traits : MODERN;
+  }
+
+  #serveBatch(messages: Message[]): void {
+    const frames: string[] = [];
+    let awaited = messages.filter(({ kind }) => kind === 'request' || kind === 'invalid').length;
+    const collect = (frame: string | undefined): void => {
+      if (frame) frames.push(frame);
+      if (--awaited === 0 && frames.length > 0) this.#pipe.answer(`[${frames.join(',')}]`);
+    };
+    for (const message of messages) this.#serve(message, collect);
+  }
+
+  #serve(message: Message, collect: ((frame: string | undefined) => void) | undefined): void {
+    let running: Exchange | undefined;
+    const pipe = this.#pipe;
+    const outlet: Outlet = {
+      streams: true,
+      send: pipe.send,
+      end: (frame) => {
+        if (running) this.#running.delete(running.requestId);
+        if (collect) collect(frame);
+        else if (frame) pipe.answer(frame);
+        return true;
+      },
+    };
+    if (message.kind === 'invalid') refuse(outlet, message.id ?? this.#traits.unknownId, message.error);
+    else if (message.kind !== 'request') this.#hear(message);
+    else if (!this.#isModern(message)) serveLegacy(this.#edge, this.#session, message, this.#origin, outlet);
+    else if (this.#running.has(message.id))
+      refuse(outlet, message.id, invalidRequest('A request with this id is still running.'));
+    else running = serveModern(this.#edge, this.#link, message, this.#origin, outlet);
+    if (running) this.#running.set(running.requestId, running);
+  }
+
+  #hear(message: Exclude<Message, { kind: 'request' | 'invalid' }>): void {
+    if (message.kind === 'notification' && message.method === 'notifications/cancelled') {
+      this.#running.get(message.params.requestId as RequestId)?.cancel();
+    }
+    this.#session.hear(message);
+  }
+
+  #isModern({ method, params }: RequestMessage): boolean {
+    if (namesModernRevision(revisionNamedIn(params))) return true;
+    return !this.#session.greeted && method !== 'initialize' && method !== 'ping';
+  }
+}

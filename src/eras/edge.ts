@@ -1,0 +1,56 @@
+import { type Deferred, deferred, waitAtMost } from '../protocol/awaitable.js';
+import type { Runtime } from '../server/runtime.js';
+import type { Link, Service, Serving, ServingOptions, Setting } from '../server/service.js';
+
+/** Something that shutdown has to end: a call in flight, a stream, a session's component. */
+export interface Occupant {
+  /** Shutdown waits for it to finish by itself. */
+  readonly drains: boolean;
+  shutDown(): void;
+}
+
+/** One transport's serving of a server: what it has open, and how that ends. */
+export class Edge {
+  readonly service: Service;
+  readonly runtime: Runtime;
+  readonly serving: Serving;
+  /** Shutdown has begun, so new requests are refused. */
+  closing = false;
+  readonly #setting: Setting | undefined;
+  readonly #occupants = new Set<Occupant>();
+  #draining = 0;
+  #drained: Deferred<void> | undefined;
+
+  constructor(service: Service, options: ServingOptions = {}) {
+    this.service = service;
+    this.runtime = service.runtime;
+    this.serving = service.begin(options);
+    this.#setting = options.setting;
+  }
+
+  /** What answers one new connection. The caller must release it. */
+  link(): Link {
+    return this.service.link(this.#setting);
+  }
+
+  add(occupant: Occupant): void {
+    this.#occupants.add(occupant);
+    if (occupant.drains) this.#draining++;
+  }
+
+  remove(occupant: Occupant): void {
+    if (this.#occupants.delete(occupant) && occupant.drains && --this.#draining === 0) this.#drained?.resolve();
+  }
+
+  /** Gives running calls `ms` to finish, then ends whatever is left. */
+  async drain(ms: number): Promise<void> {
+    this.closing = true;
+    if (this.#draining > 0) {
+      this.#drained ??= deferred();
+      await waitAtMost(ms, this.#drained.promise);
+    }
+    // Calls go first, so that their last words still find a stream.
+    const left = [...this.#occupants].sort((a, b) => Number(b.drains) - Number(a.drains));
+    for (const occupant of left) occupant.shutDown();
+  }
+}

@@ -1,0 +1,202 @@
+import { type Awaitable, isPromise } from '../protocol/awaitable.js';
+import { ErrorCode, type ErrorObject, type McpError, messageOf, unavailable } from '../protocol/errors.js';
+import {
+  errorFrame,
+  isRequestId,
+  notificationFrame,
+  type RequestId,
+  type RequestMessage,
+  resultFrame,
+} from '../protocol/frames.js';
+import { isObject, type JsonObject } from '../protocol/json.js';
+import { isList, isResourceNotFound } from '../protocol/methods.js';
+import { LEGACY_RESOURCE_NOT_FOUND, type RevisionTraits } from '../protocol/revisions.js';
+import type { ClientCapabilities, Implementation, LogLevel, Result } from '../protocol/types.js';
+import { Call } from '../server/calls/call.js';
+import { record } from '../server/calls/once.js';
+import type { Origin, Peer } from '../server/calls/peer.js';
+import { encodeOnce } from '../server/routing/shared-results.js';
+import type { Link } from '../server/service.js';
+import type { Answer } from '../store/store.js';
+import type { Edge, Occupant } from './edge.js';
+
+/** Where the frames of one request go. */
+export interface Outlet {
+  /** It can carry frames before the last one. */
+  readonly streams: boolean;
+  send(frame: string): boolean;
+  /** Sends the answer, or nothing for a cancelled request. Returns whether the client was still there. */
+  end(frame: string | undefined, error?: McpError): boolean;
+}
+
+const NO_META: JsonObject = Object.freeze({});
+
+/** Answers a request that was never started. */
+export function refuse(outlet: Outlet, id: RequestId | null | undefined, error: McpError): undefined {
+  outlet.end(errorFrame(id, error), error);
+}
+
+/** One request, from its arrival to its one answer. Each era says how to run it and how to spell its result. */
+export abstract class Exchange implements Peer, Occupant {
+  abstract readonly traits: RevisionTraits;
+  abstract readonly capabilities: ClientCapabilities;
+  abstract readonly info: Implementation | undefined;
+  abstract readonly sessionId: string | undefined;
+  abstract readonly logLevel: LogLevel | undefined;
+  abstract readonly canAsk: boolean;
+  abstract readonly takesTask: boolean;
+  abstract readonly demandsTask: boolean;
+  readonly origin: Origin;
+  readonly meta: JsonObject;
+  readonly listens: boolean;
+  protected readonly edge: Edge;
+  protected readonly message: RequestMessage;
+  protected readonly outlet: Outlet;
+  protected readonly call: Call;
+  #answered = false;
+  #connectionLost = false;
+
+  constructor(edge: Edge, link: Link, message: RequestMessage, origin: Origin, outlet: Outlet) {
+    const { method, params } = message;
+    this.edge = edge;
+    this.message = message;
+    this.origin = origin;
+    this.outlet = outlet;
+    this.meta = isObject(params._meta) ? params._meta : NO_META;
+    this.listens = method === 'subscriptions/listen';
+    this.call = new Call(edge.runtime, link, this, { method, params });
+  }
+
+  protected abstract run(): Awaitable<Result>;
+  protected abstract encode(result: Result): string;
+  /** The handler has stopped. */
+  protected settled(): void {}
+
+  get requestId(): RequestId {
+    return this.message.id;
+  }
+
+  get progressToken(): RequestId | undefined {
+    const token = this.meta.progressToken;
+    return isRequestId(token) || typeof token === 'number' ? token : undefined;
+  }
+
+  get canNotify(): boolean {
+    return this.outlet.streams;
+  }
+
+  get drains(): boolean {
+    return !this.listens;
+  }
+
+  get answered(): boolean {
+    return this.#answered;
+  }
+
+  notify(method: string, params: JsonObject | undefined): boolean {
+    return !this.#answered && this.outlet.send(notificationFrame(method, params));
+  }
+
+  start(): void {
+    const { edge, origin } = this;
+    const full = edge.closing ? unavailable('The server is shutting down.') : this.#gauge.enter(origin.caller);
+    if (full) {
+      this.#fail(full);
+      this.settled();
+      return;
+    }
+    this.call.link.hold();
+    let outcome: Awaitable<Result>;
+    try {
+      outcome = this.run();
+    } catch (error) {
+      this.#finish(undefined, error);
+      return;
+    }
+    if (!isPromise(outcome)) {
+      this.#finish(outcome, undefined);
+      return;
+    }
+    edge.add(this);
+    outcome.then(
+      (result) => this.#finish(result, undefined),
+      (error: unknown) => this.#finish(undefined, error),
+    );
+  }
+
+  /** The client no longer wants an answer. */
+  cancel(reason = 'The client cancelled the request.'): void {
+    if (this.#answered) return;
+    this.#reply(undefined);
+    this.call.abort(new DOMException(reason, 'AbortError'));
+  }
+
+  /** The connection went, which cancels a modern request. */
+  lose(): void {
+    this.#connectionLost = !this.#answered;
+    this.cancel('The client disconnected.');
+  }
+
+  shutDown(): void {
+    // A subscription that ends with a result tells its client that nothing went wrong.
+    if (this.listens) this.#reply(resultFrame(this.requestId, this.encode({})));
+    else this.#fail(unavailable('The server shut down before the request was finished.'));
+    this.call.abort(new DOMException('The server is shutting down.', 'AbortError'));
+  }
+
+  get #gauge(): Edge['runtime']['requests'] {
+    return this.listens ? this.edge.runtime.streams : this.edge.runtime.requests;
+  }
+
+  #finish(result: Result | undefined, thrown: unknown): void {
+    const { call, requestId } = this;
+    let error = result ? undefined : call.toError(thrown);
+    let answer: Answer;
+    let frame: string;
+    try {
+      answer =
+        call.replay && !error ? call.replay : error ? this.#spell(error) : { result: this.#text(result as Result) };
+      frame = 'result' in answer ? resultFrame(requestId, answer.result) : errorFrame(requestId, answer.error);
+    } catch (cause) {
+      error = call.mistake('The answer cannot be written as JSON.', messageOf(cause));
+      answer = { error: error.toJSON() };
+      frame = errorFrame(requestId, error);
+    }
+    const delivered = this.#reply(frame, error);
+    if (call.claim !== undefined) {
+      // A handler that never looked at its signal ran to its end, and a lost connection does not undo that.
+      const whole = !call.aborted || (this.#connectionLost && !call.interruptible);
+      record(call, whole && error?.code !== ErrorCode.Unavailable ? answer : undefined, delivered);
+    }
+    this.#gauge.leave(this.origin.caller);
+    call.link.release();
+    this.settled();
+  }
+
+  #text(result: Result): string {
+    return isList(this.message.method)
+      ? encodeOnce(result, this.traits, () => this.encode(result))
+      : this.encode(result);
+  }
+
+  /** Revisions give some errors different codes. */
+  #spell(error: McpError): { error: ErrorObject } {
+    const { errors } = this.traits;
+    const spelled = error.toJSON();
+    const notFound = this.message.method === 'resources/read' && isResourceNotFound(error);
+    if (notFound || error.code === LEGACY_RESOURCE_NOT_FOUND) spelled.code = errors.resourceNotFound;
+    else if (error.code === ErrorCode.MissingCapability) spelled.code = errors.missingCapability;
+    return { error: spelled };
+  }
+
+  #fail(error: McpError): void {
+    this.#reply(errorFrame(this.requestId, error), error);
+  }
+
+  #reply(frame: string | undefined, error?: McpError): boolean {
+    if (this.#answered) return false;
+    this.#answered = true;
+    this.edge.remove(this);
+    return this.outlet.end(frame, error);
+  }
+}

@@ -1,0 +1,186 @@
+/** A request in a legacy session, translated to the inner form and back. */
+import { type Awaitable, andThen, ignore } from '../../protocol/awaitable.js';
+import { invalidRequest, type McpError } from '../../protocol/errors.js';
+import type { Message, RequestMessage } from '../../protocol/frames.js';
+import { isObject, type JsonObject, omit } from '../../protocol/json.js';
+import { methodNotFound } from '../../protocol/methods.js';
+import { REVISIONS, type RevisionTraits } from '../../protocol/revisions.js';
+import type { ClientCapabilities, Implementation, LogLevel, Question, Result, Root } from '../../protocol/types.js';
+import { fingerprintOf } from '../../server/calls/once.js';
+import type { Origin } from '../../server/calls/peer.js';
+import { runCall } from '../../server/calls/rounds.js';
+import type { ClaimRequest } from '../../store/store.js';
+import type { Edge } from '../edge.js';
+import { Exchange, type Outlet } from '../exchange.js';
+import { downgradeQuestion, downgradeResult } from './downgrade.js';
+import type { Session } from './session.js';
+import { initialize, setLevel, setSubscription } from './session-methods.js';
+import { callAsTask, serveTaskMethod } from './tasks.js';
+
+export function checkBatch(messages: Message[], traits: RevisionTraits): McpError | undefined {
+  if (!traits.batches) {
+    const revisions = REVISIONS.filter(({ batches }) => batches).map(({ name }) => name);
+    return invalidRequest(`Only MCP ${revisions.join(' and ')} has batches. Send one message at a time.`);
+  }
+  const greets = messages.some((message) => message.kind === 'request' && message.method === 'initialize');
+  return greets ? invalidRequest('initialize cannot be part of a batch.') : undefined;
+}
+
+export function serveLegacy(
+  edge: Edge,
+  session: Session,
+  message: RequestMessage,
+  origin: Origin,
+  outlet: Outlet,
+): Exchange | undefined {
+  const exchange = new LegacyExchange(edge, session, message, origin, outlet);
+  session.enter(exchange);
+  exchange.start();
+  return exchange.answered ? undefined : exchange;
+}
+
+/** Rounds are ours to run in a session, so a client's own state and answers mean nothing there. */
+function withoutRounds(message: RequestMessage): RequestMessage {
+  const { requestState, inputResponses } = message.params;
+  if (requestState === undefined && inputResponses === undefined) return message;
+  return { ...message, params: omit(message.params, ['requestState', 'inputResponses']) };
+}
+
+class LegacyExchange extends Exchange {
+  readonly #session: Session;
+  #fingerprint: string | undefined;
+
+  constructor(edge: Edge, session: Session, message: RequestMessage, origin: Origin, outlet: Outlet) {
+    super(edge, session.link, withoutRounds(message), origin, outlet);
+    this.#session = session;
+  }
+
+  get traits(): RevisionTraits {
+    return this.#session.traits;
+  }
+
+  get capabilities(): ClientCapabilities {
+    return this.#session.record.capabilities;
+  }
+
+  get info(): Implementation | undefined {
+    return this.#session.record.client;
+  }
+
+  get sessionId(): string | undefined {
+    return this.origin.stateless ? undefined : this.#session.record.id;
+  }
+
+  get logLevel(): LogLevel | undefined {
+    return this.#session.record.logLevel;
+  }
+
+  get canAsk(): boolean {
+    return !this.origin.stateless && (this.outlet.streams || this.#session.send !== undefined);
+  }
+
+  get demandsTask(): boolean {
+    return this.message.params.task !== undefined && isObject(this.message.params.task) && this.traits.tasks;
+  }
+
+  get takesTask(): boolean {
+    return this.message.method.startsWith('tasks/') ? this.traits.tasks : this.demandsTask;
+  }
+
+  retryKey(): ClaimRequest | undefined {
+    const fingerprint = this.#fingerprint;
+    if (fingerprint === undefined) return undefined;
+    const { id, reusesIds } = this.#session.record;
+    const key = `session ${id} ${JSON.stringify(this.requestId)} ${this.demandsTask} ${fingerprint}`;
+    return { key, fingerprint: '', onlyUndelivered: reusesIds };
+  }
+
+  async ask(question: Question, signal: AbortSignal): Promise<JsonObject> {
+    const session = this.#session;
+    const { rootsVersion, record } = session;
+    const { runtime } = this.edge;
+    const wantsRoots = question.method === 'roots/list';
+    if (wantsRoots && record.roots) return { roots: structuredClone(record.roots) };
+    const params = downgradeQuestion(question, this.traits, runtime.newId);
+    const send = (frame: string): boolean =>
+      (!this.answered && this.outlet.send(frame)) || (session.send?.(frame) ?? false);
+    const asking = session.ask(question.method, params, send, signal);
+    if (!asking) {
+      // Ending the call unrecorded lets its retry, which has a connection, ask again.
+      this.cancel('The connection went before a question could be sent.');
+      throw this.call.abortReason;
+    }
+    const answer = await asking;
+    const keep = wantsRoots && Array.isArray(answer.roots) && rootsVersion === session.rootsVersion;
+    if (keep && JSON.stringify(answer).length <= runtime.limits.sessionBytes) {
+      await session.update(() => ({ roots: structuredClone(answer.roots as Root[]) }));
+    }
+    return answer;
+  }
+
+  protected run(): Awaitable<Result> {
+    const session = this.#session;
+    if (this.message.method === 'initialize') return this.#greet();
+    if (session.greeting) return session.greeting.then(() => this.run());
+    if (!session.initialized && this.message.method !== 'ping') throw invalidRequest('Send initialize first.');
+    // A pipe loses nothing, so there a repeated id is never a retry.
+    if (!session.stored) return this.#route();
+    return andThen(fingerprintOf(this.message), (fingerprint) => {
+      this.#fingerprint = fingerprint;
+      return andThen(this.#noticeReusedId(fingerprint), () => this.#route());
+    });
+  }
+
+  #greet(): Promise<Result> {
+    const session = this.#session;
+    const greeting = initialize(session, this.call);
+    session.greeted = true;
+    session.greeting = greeting.catch(ignore).then(() => {
+      session.greeting = undefined;
+    });
+    return greeting;
+  }
+
+  #noticeReusedId(fingerprint: string): Awaitable<void> {
+    const { id, reusesIds, initializeId } = this.#session.record;
+    if (reusesIds) return;
+    const reused =
+      this.requestId === initializeId || this.edge.runtime.store.sessions.noteRequest(id, this.requestId, fingerprint);
+    return andThen(reused, (isReused) => (isReused ? this.#session.update(() => ({ reusesIds: true })) : undefined));
+  }
+
+  #route(): Awaitable<Result> {
+    const { method, params } = this.message;
+    switch (method) {
+      case 'tools/call':
+        return this.demandsTask ? callAsTask(this.call) : runCall(this.call);
+      case 'ping':
+        return {};
+      case 'logging/setLevel':
+        return setLevel(this.#session, params);
+      case 'resources/subscribe':
+      case 'resources/unsubscribe':
+        return setSubscription(this.#session, this.call, method === 'resources/subscribe');
+      case 'tasks/get':
+      case 'tasks/list':
+      case 'tasks/cancel':
+      case 'tasks/result':
+        if (this.traits.tasks) return serveTaskMethod(this.call);
+        throw methodNotFound(method);
+      case 'server/discover':
+      case 'subscriptions/listen':
+      case 'tasks/update':
+        throw methodNotFound(method);
+      default:
+        return runCall(this.call);
+    }
+  }
+
+  protected encode(result: Result): string {
+    return JSON.stringify(downgradeResult(this.message.method, result, this.traits, this.call.wrapsOutput));
+  }
+
+  protected override settled(): void {
+    this.#session.leave(this);
+  }
+}

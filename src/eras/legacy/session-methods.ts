@@ -1,0 +1,97 @@
+/** The requests that only sessions have. They change the session, and reach no handler. */
+import { ErrorCode, invalidParams, invalidRequest, McpError } from '../../protocol/errors.js';
+import { defined, isObject, type JsonObject, omit, quote } from '../../protocol/json.js';
+import { overLimit } from '../../protocol/limits.js';
+import { objectParam, stringParam } from '../../protocol/methods.js';
+import { LEGACY_SSE, negotiate, type RevisionTraits } from '../../protocol/revisions.js';
+import {
+  type Implementation,
+  isLogLevel,
+  Meta,
+  type Result,
+  type ServerCapabilities,
+  TASKS_EXTENSION,
+} from '../../protocol/types.js';
+import type { Call } from '../../server/calls/call.js';
+import { checkWatched } from '../../server/routing/listen.js';
+import { downgradeEntry } from './downgrade.js';
+import type { Session } from './session.js';
+import { trySubscription } from './standing-listen.js';
+
+export async function initialize(session: Session, call: Call): Promise<Result> {
+  const { runtime, request, peer } = call;
+  const { id, transport } = session.record;
+  const traits = transport === 'sse' ? LEGACY_SSE : negotiate(request.params.protocolVersion);
+  // Encoders that cannot tell an empty map from an empty list write [].
+  const capabilities = Array.isArray(request.params.capabilities) ? {} : objectParam(request.params, 'capabilities');
+  const client = isObject(request.params.clientInfo)
+    ? (request.params.clientInfo as unknown as Implementation)
+    : undefined;
+  if (session.initialized && transport === 'sse') throw invalidRequest('This session is already initialized.');
+  if (JSON.stringify([capabilities, client]).length > runtime.limits.sessionBytes) {
+    throw overLimit(runtime.limits, 'sessionBytes', 'The capabilities and clientInfo are too large', 413);
+  }
+  const agreed = { revision: traits.name, capabilities: peer.origin.stateless ? {} : capabilities, client };
+  Object.assign(session.record, agreed);
+  const discovered = await discover(call);
+  await session.update(() => ({ ...agreed, initializeId: peer.requestId }));
+  if (transport !== 'http') await session.announce({ kind: 'initialized', session: id, record: session.record });
+  const info = (discovered._meta?.[Meta.serverInfo] ?? runtime.info) as JsonObject;
+  return {
+    protocolVersion: traits.name,
+    capabilities: offer(discovered.capabilities as ServerCapabilities, traits, peer.origin.stateless),
+    serverInfo: downgradeEntry(traits.icons ? info : omit(info, ['description', 'websiteUrl']), traits),
+    instructions: discovered.instructions,
+  };
+}
+
+async function discover(call: Call): Promise<Result> {
+  try {
+    return await call.link.dispatch({ method: 'server/discover', params: {} }, call);
+  } catch (error) {
+    if (!(error instanceof McpError) || error.code !== ErrorCode.MethodNotFound) throw error;
+    throw call.mistake('The dispatcher must answer server/discover with its capabilities.');
+  }
+}
+
+function offer(
+  { extensions = {}, ...capabilities }: ServerCapabilities = {},
+  traits: RevisionTraits,
+  stateless: boolean,
+): JsonObject {
+  const others = omit(extensions, [TASKS_EXTENSION]);
+  const tasks = { list: stateless ? undefined : {}, cancel: {}, requests: { tools: { call: {} } } };
+  // With no session there is no stream to tell of changes on, and no place to keep a log level.
+  const silent = stateless && {
+    tools: capabilities.tools && {},
+    prompts: capabilities.prompts && {},
+    resources: capabilities.resources && {},
+    logging: undefined,
+  };
+  return defined({
+    ...capabilities,
+    ...silent,
+    completions: traits.completionsCapability ? capabilities.completions : undefined,
+    tasks: traits.tasks && extensions[TASKS_EXTENSION] ? tasks : undefined,
+    extensions: Object.keys(others).length > 0 ? others : undefined,
+  });
+}
+
+export async function setLevel(session: Session, { level }: JsonObject): Promise<Result> {
+  if (!isLogLevel(level)) throw invalidParams(`${quote(level)} is not a log level.`);
+  await session.update(() => ({ logLevel: level }));
+  await session.announce({ kind: 'logLevel', session: session.record.id, level });
+  return {};
+}
+
+export async function setSubscription(session: Session, call: Call, subscribed: boolean): Promise<Result> {
+  const { runtime, request, peer } = call;
+  const uri = stringParam(request.params, 'uri');
+  if (subscribed) await trySubscription(runtime, session, peer.origin, uri);
+  await session.update(({ subscriptions = [] }) => {
+    const others = subscriptions.filter((other) => other !== uri);
+    return { subscriptions: checkWatched(subscribed ? [...others, uri] : others, runtime.limits) };
+  });
+  await session.announce({ kind: 'subscription', session: session.record.id, uri, subscribed });
+  return {};
+}

@@ -1,0 +1,236 @@
+import { type Awaitable, andThen, type Deferred, deferred, waitAtMost } from '../../protocol/awaitable.js';
+import { ErrorCode, McpError } from '../../protocol/errors.js';
+import {
+  type NotificationMessage,
+  notificationFrame,
+  type RequestId,
+  type ResponseMessage,
+  requestFrame,
+} from '../../protocol/frames.js';
+import type { JsonObject } from '../../protocol/json.js';
+import { overLimit } from '../../protocol/limits.js';
+import { LEGACY_SSE, NEWEST_LEGACY, type RevisionTraits, traitsOf } from '../../protocol/revisions.js';
+import type { Origin } from '../../server/calls/peer.js';
+import type { Link } from '../../server/service.js';
+import type { SessionEvent, SessionRecord } from '../../store/store.js';
+import type { Edge, Occupant } from '../edge.js';
+import type { Exchange } from '../exchange.js';
+import { StandingListen } from './standing-listen.js';
+
+export type Send = (frame: string) => boolean;
+
+/** A session before its `initialize`. */
+export function blankRecord(id: string, transport: SessionRecord['transport'], { caller }: Origin): SessionRecord {
+  const revision = (transport === 'sse' ? LEGACY_SSE : NEWEST_LEGACY).name;
+  return { id, owner: caller, transport, revision, capabilities: {}, client: undefined, initializeId: undefined };
+}
+
+/**
+ * What this process has going on in one legacy session: running calls, open questions and a standing stream.
+ * The rest is in `record`. A stored session with nothing going on has no such object, which keeps idle ones small.
+ */
+export class Session implements Occupant {
+  record: SessionRecord;
+  readonly link: Link;
+  /** `initialize` has arrived, though it may not have been answered. */
+  greeted = false;
+  /** The `initialize` being answered, for requests that did not wait for it. */
+  greeting: Promise<unknown> | undefined;
+  /** Counts changes of the client's roots, so that an answer from before one is not kept. */
+  rootsVersion = 0;
+  readonly #edge: Edge;
+  /** The table of this process's sessions, if this one is in the store. */
+  readonly #table: Map<string, Session> | undefined;
+  readonly #exchanges = new Set<Exchange>();
+  #questions: Map<RequestId | undefined, Deferred<JsonObject>> | undefined;
+  #streams: Set<() => void> | undefined;
+  #standing: StandingListen | undefined;
+  #uses = 0;
+  #asksNoMore = false;
+  #ended = false;
+
+  constructor(edge: Edge, record: SessionRecord, table: Map<string, Session> | undefined, link: Link = edge.link()) {
+    this.#edge = edge;
+    this.#table = table;
+    this.record = record;
+    this.link = link;
+    table?.set(record.id, this);
+    if (table && link.exclusive) edge.add(this);
+  }
+
+  get drains(): boolean {
+    return false;
+  }
+
+  get stored(): boolean {
+    return this.#table !== undefined;
+  }
+
+  get initialized(): boolean {
+    return this.record.initializeId !== undefined;
+  }
+
+  get traits(): RevisionTraits {
+    return traitsOf(this.record.revision);
+  }
+
+  /** Sends on the standing stream, if this process has it. */
+  get send(): Send | undefined {
+    return this.#standing?.send;
+  }
+
+  /** Between `enter` and `leave`, the session is not idle. */
+  enter(exchange?: Exchange): void {
+    if (exchange) this.#exchanges.add(exchange);
+    if (this.#uses++ === 0 && this.stored) this.#edge.runtime.store.sessions.hold(this.record.id);
+  }
+
+  leave(exchange?: Exchange): void {
+    if (exchange) this.#exchanges.delete(exchange);
+    if (--this.#uses > 0 || !this.stored) return;
+    this.#edge.runtime.store.sessions.release(this.record.id);
+    this.#forgetIfUnused();
+  }
+
+  /** Keeps the session in use while a stream is open. `close` ends the stream; call the result when it has ended. */
+  addStream(close: () => void): () => void {
+    this.#streams ??= new Set();
+    this.#streams.add(close);
+    this.enter();
+    return () => {
+      if (this.#streams?.delete(close)) this.leave();
+    };
+  }
+
+  /** Sends what happens outside calls to `send`, from now on. */
+  attach(origin: Origin, send: Send): void {
+    const previous = this.#standing;
+    this.#standing = new StandingListen(this.#edge.runtime, this, origin, send, previous);
+    if (!previous && this.stored && !this.link.exclusive) this.#edge.add(this);
+    if (this.initialized) this.#standing.restart();
+    this.#tell({ kind: 'listening', session: this.record.id });
+  }
+
+  update(change: (record: SessionRecord) => Partial<SessionRecord>): Awaitable<void> {
+    if (!this.stored) return void Object.assign(this.record, change(this.record));
+    let changes: Partial<SessionRecord> | undefined;
+    const updating = this.#edge.runtime.store.sessions.update(this.record.id, (record) => (changes = change(record)));
+    return andThen(updating, () => void Object.assign(this.record, changes));
+  }
+
+  /** Acts on an event here, and lets the other replicas do the same. */
+  announce(event: SessionEvent): Awaitable<unknown> {
+    const { store } = this.#edge.runtime;
+    const here = this.apply(event);
+    return this.stored && store.shared ? Promise.all([here, store.bus.publish('session', event)]) : here;
+  }
+
+  apply(event: SessionEvent): Awaitable<void> {
+    switch (event.kind) {
+      case 'ended':
+        return this.end();
+      case 'cancel':
+        for (const exchange of [...this.#exchanges]) if (exchange.requestId === event.requestId) exchange.cancel();
+        return;
+      case 'response':
+        return this.#answer(event.response);
+      case 'frame':
+        return void this.send?.(event.frame);
+      case 'initialized':
+        Object.assign(this.record, event.record);
+        return void this.#standing?.restart();
+      case 'logLevel':
+        this.record.logLevel = event.level;
+        return;
+      case 'subscription': {
+        const others = this.record.subscriptions?.filter((uri) => uri !== event.uri) ?? [];
+        this.record.subscriptions = event.subscribed ? [...others, event.uri] : others;
+        return this.#standing?.restart();
+      }
+      case 'listening':
+        this.#stopListening();
+        return this.#forgetIfUnused();
+    }
+  }
+
+  /** Takes a message that wants no answer. */
+  hear(message: NotificationMessage | ResponseMessage): Awaitable<unknown> {
+    const session = this.record.id;
+    if (message.kind === 'response') {
+      return this.#questions?.has(message.id)
+        ? this.#answer(message)
+        : this.announce({ kind: 'response', session, response: message });
+    }
+    if (message.method === 'notifications/cancelled') {
+      return this.announce({ kind: 'cancel', session, requestId: message.params.requestId as RequestId });
+    }
+    if (message.method !== 'notifications/roots/list_changed') return;
+    this.rootsVersion++;
+    return this.update(() => ({ roots: undefined }));
+  }
+
+  /** Sends a request to the client and waits. Undefined if it could not be sent. */
+  ask(method: string, params: JsonObject, send: Send, signal: AbortSignal): Promise<JsonObject> | undefined {
+    if (this.#asksNoMore) return Promise.reject(clientGone());
+    const { limits, newId } = this.#edge.runtime;
+    const id = newId();
+    const answer = deferred<JsonObject>();
+    this.#questions ??= new Map();
+    const questions = this.#questions.set(id, answer);
+    if (!send(requestFrame(id, method, params))) return void questions.delete(id);
+    return waitAtMost(limits.questionMs, answer.promise, signal)
+      .then(() => {
+        if (questions.has(id)) throw overLimit(limits, 'questionMs', 'The client did not answer in time', 200);
+        return answer.promise;
+      })
+      .finally(() => {
+        if (questions.delete(id)) send(notificationFrame('notifications/cancelled', { requestId: id }));
+      });
+  }
+
+  stopAsking(): void {
+    this.#asksNoMore = true;
+    for (const answer of this.#questions?.values() ?? []) answer.reject(clientGone());
+    this.#questions?.clear();
+  }
+
+  /** Lets go of all that this process has of the session. */
+  end(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#table?.delete(this.record.id);
+    for (const exchange of [...this.#exchanges]) exchange.cancel('The session has ended.');
+    for (const close of [...(this.#streams ?? [])]) close();
+    this.#stopListening();
+    this.#edge.remove(this);
+    this.link.release();
+  }
+
+  shutDown(): void {
+    this.end();
+  }
+
+  #answer({ id, result, error }: ResponseMessage): void {
+    const answer = this.#questions?.get(id);
+    this.#questions?.delete(id);
+    if (result) answer?.resolve(result);
+    else answer?.reject(new Error(`The client refused the question: ${error?.message}`, { cause: error }));
+  }
+
+  #tell(event: SessionEvent): void {
+    if (this.stored) this.#edge.runtime.tell('session', event);
+  }
+
+  #stopListening(): void {
+    this.#standing?.stop();
+    this.#standing = undefined;
+  }
+
+  #forgetIfUnused(): void {
+    if (this.#uses === 0 && !this.#standing && !(this.link.exclusive && this.initialized)) this.end();
+  }
+}
+
+function clientGone(): McpError {
+  return new McpError(ErrorCode.InternalError, 'The client went away before it answered.');
+}

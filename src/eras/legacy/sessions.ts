@@ -1,0 +1,58 @@
+import { type Awaitable, andThen, lastly } from '../../protocol/awaitable.js';
+import { ErrorCode, Refusal } from '../../protocol/errors.js';
+import type { Origin } from '../../server/calls/peer.js';
+import type { Runtime } from '../../server/runtime.js';
+import type { SessionRecord } from '../../store/store.js';
+import type { Edge } from '../edge.js';
+import { blankRecord, Session } from './session.js';
+
+/** The sessions that have something going on in this process. All transports of one server share the table. */
+const tables = new WeakMap<Runtime, Map<string, Session>>();
+
+function tableOf(runtime: Runtime): Map<string, Session> {
+  const known = tables.get(runtime);
+  if (known) return known;
+  const table = new Map<string, Session>();
+  tables.set(runtime, table);
+  runtime.store.bus.subscribe('session', (event) => runtime.unattended(() => table.get(event.session)?.apply(event)));
+  return table;
+}
+
+/** Finds and makes the stored sessions of one transport. */
+export class Sessions {
+  readonly #edge: Edge;
+  readonly #transport: SessionRecord['transport'];
+  readonly #table: Map<string, Session>;
+
+  constructor(edge: Edge, transport: SessionRecord['transport']) {
+    this.#edge = edge;
+    this.#transport = transport;
+    this.#table = tableOf(edge.runtime);
+  }
+
+  /** Runs `use` with a new session. */
+  create<T>(origin: Origin, use: (session: Session) => Awaitable<T>): Awaitable<T> {
+    const { store, newId } = this.#edge.runtime;
+    const record = blankRecord(newId(), this.#transport, origin);
+    return andThen(store.sessions.create(record), () => this.#use(record, use));
+  }
+
+  /** Runs `use` with the caller's session of that id. */
+  find<T>(id: string, origin: Origin, use: (session: Session) => Awaitable<T>): Awaitable<T> {
+    return andThen(this.#edge.runtime.store.sessions.get(id, origin.caller), (record) => {
+      if (record?.transport === this.#transport) return this.#use(record, use);
+      throw new Refusal(404, ErrorCode.SessionNotFound, 'This session is unknown or has ended. Send initialize again.');
+    });
+  }
+
+  /** The session stays in use until `use` has finished. To keep it longer, `use` enters it. */
+  #use<T>(record: SessionRecord, use: (session: Session) => Awaitable<T>): Awaitable<T> {
+    const session = this.#table.get(record.id) ?? new Session(this.#edge, record, this.#table);
+    session.record = record;
+    session.enter();
+    return lastly(
+      () => use(session),
+      () => session.leave(),
+    );
+  }
+}

@@ -1,0 +1,111 @@
+/** A legacy client hears of changes without asking. Inside, that is a `subscriptions/listen` made on its behalf. */
+import { deferred, ignore } from '../../protocol/awaitable.js';
+import { notificationFrame } from '../../protocol/frames.js';
+import type { JsonObject } from '../../protocol/json.js';
+import { ACKNOWLEDGED } from '../../protocol/methods.js';
+import type { SubscriptionFilter } from '../../protocol/types.js';
+import { Call } from '../../server/calls/call.js';
+import type { Origin, Peer } from '../../server/calls/peer.js';
+import type { Runtime } from '../../server/runtime.js';
+import type { Send, Session } from './session.js';
+
+const REPLACED = new DOMException('The subscription has ended.', 'AbortError');
+
+interface Listen {
+  call: Call;
+  /** Rejects if the dispatcher refuses it. */
+  acknowledged: Promise<void>;
+}
+
+function startListen(
+  runtime: Runtime,
+  session: Session,
+  origin: Origin,
+  notifications: SubscriptionFilter,
+  notify: Peer['notify'],
+): Listen {
+  const { record, traits, link } = session;
+  const { promise, resolve, reject } = deferred();
+  const peer: Peer = {
+    origin,
+    traits,
+    requestId: 'listen',
+    capabilities: record.capabilities,
+    info: record.client,
+    sessionId: record.id,
+    meta: {},
+    progressToken: undefined,
+    get logLevel() {
+      return session.record.logLevel;
+    },
+    listens: true,
+    canNotify: true,
+    canAsk: false,
+    takesTask: false,
+    demandsTask: false,
+    notify(method: string, params: JsonObject | undefined): boolean {
+      if (method === ACKNOWLEDGED) resolve();
+      return notify(method, params);
+    },
+  };
+  const call = new Call(runtime, link, peer, { method: 'subscriptions/listen', params: { notifications } });
+  new Promise((done) => done(link.dispatch(call.request, call))).then(() => resolve(), reject);
+  return { call, acknowledged: promise };
+}
+
+/** Rejects if the session may not subscribe to `uri`. */
+export async function trySubscription(runtime: Runtime, session: Session, origin: Origin, uri: string): Promise<void> {
+  const { call, acknowledged } = startListen(runtime, session, origin, { resourceSubscriptions: [uri] }, () => false);
+  await acknowledged.finally(() => call.abort(REPLACED));
+}
+
+export class StandingListen {
+  readonly send: Send;
+  readonly #runtime: Runtime;
+  readonly #session: Session;
+  readonly #origin: Origin;
+  /** Oldest first. The oldest goes on delivering until a newer one is acknowledged, so that nothing falls between. */
+  readonly #calls: Call[];
+
+  constructor(runtime: Runtime, session: Session, origin: Origin, send: Send, replaces: StandingListen | undefined) {
+    this.#runtime = runtime;
+    this.#session = session;
+    this.#origin = origin;
+    this.send = send;
+    this.#calls = replaces ? replaces.#calls : [];
+  }
+
+  /** Listens anew, for what the session now subscribes to. Resolves once that is in force. */
+  restart(): Promise<void> {
+    const resourceSubscriptions = this.#session.record.subscriptions;
+    const filter = {
+      toolsListChanged: true,
+      promptsListChanged: true,
+      resourcesListChanged: true,
+      resourceSubscriptions,
+    };
+    const older = [...this.#calls];
+    const { call, acknowledged } = startListen(this.#runtime, this.#session, this.#origin, filter, (method, params) => {
+      if (method !== ACKNOWLEDGED) return this.send(notificationFrame(method, params));
+      this.#end(older);
+      return true;
+    });
+    this.#calls.push(call);
+    return acknowledged.then(ignore, (err: unknown) => {
+      call.report('debug', { err }, 'A session will not hear of changes');
+      this.#end([...older, call]);
+    });
+  }
+
+  stop(): void {
+    this.#end([...this.#calls]);
+  }
+
+  #end(calls: Call[]): void {
+    for (const call of calls) {
+      const at = this.#calls.indexOf(call);
+      if (at !== -1) this.#calls.splice(at, 1);
+      call.abort(REPLACED);
+    }
+  }
+}

@@ -1,0 +1,90 @@
+/** The tasks of 2025-11-25, spelled from those of the 2026-07-28 extension. */
+import { type ErrorObject, invalidParams, McpError } from '../../protocol/errors.js';
+import { defined, type JsonObject } from '../../protocol/json.js';
+import { stringParam } from '../../protocol/methods.js';
+import { hasEnded, Meta, type Question, type Result, type TaskStatus } from '../../protocol/types.js';
+import type { Call } from '../../server/calls/call.js';
+import { runCall } from '../../server/calls/rounds.js';
+import { downgradeResult } from './downgrade.js';
+
+function spell(task: JsonObject): JsonObject {
+  const { taskId, status, statusMessage, createdAt, lastUpdatedAt, ttlMs, pollIntervalMs } = task;
+  // Here a tool error fails the task; in the extension it completes it.
+  const failed = status === 'completed' && (task.isError ?? (task.result as Result | undefined)?.isError);
+  return defined({
+    taskId,
+    status: failed ? 'failed' : status,
+    statusMessage,
+    createdAt,
+    lastUpdatedAt,
+    ttl: ttlMs ?? null,
+    pollInterval: pollIntervalMs,
+  });
+}
+
+/** A client that asked for a task must get one, even when the answer is already there. */
+export async function callAsTask(call: Call): Promise<Result> {
+  const result = await runCall(call);
+  if (call.replay) return result;
+  return { task: spell(result.resultType === 'task' ? result : await call.runtime.tasks.start(call, result)) };
+}
+
+export async function serveTaskMethod(call: Call): Promise<Result> {
+  const { method, params } = call.request;
+  if (method === 'tasks/list') {
+    const listed = await call.link.dispatch(call.request, call);
+    return { ...listed, tasks: (listed.tasks as JsonObject[]).map(spell) };
+  }
+  const taskId = stringParam(params, 'taskId');
+  const send = async (method: string, more?: JsonObject): Promise<Result> =>
+    call.link.dispatch({ method, params: { taskId, ...more } }, call);
+  if (method === 'tasks/result') return awaitResult(taskId, send, call);
+  const task = await send('tasks/get');
+  if (method === 'tasks/get') return spell(task);
+  if (hasEnded(task.status as TaskStatus))
+    throw invalidParams(`The task cannot be cancelled: it is already ${spell(task).status}.`);
+  await send('tasks/cancel');
+  return spell(await send('tasks/get'));
+}
+
+/** `tasks/result` waits for the end, and meanwhile carries the task's questions. */
+async function awaitResult(
+  taskId: string,
+  send: (method: string, more?: JsonObject) => Promise<Result>,
+  call: Call,
+): Promise<Result> {
+  const related = { [Meta.relatedTask]: { taskId } };
+  const asked = new Set<string>();
+  const over = new AbortController();
+  const signal = AbortSignal.any([call.signal, over.signal]);
+  async function relay(key: string, { method, params }: Question): Promise<void> {
+    const question = {
+      method,
+      params: { ...params, _meta: { ...(params?._meta as JsonObject | undefined), ...related } },
+    };
+    await send('tasks/update', { inputResponses: { [key]: await call.peer.ask?.(question, signal) } });
+  }
+  try {
+    for (;;) {
+      // Watching starts before reading, so that no change can fall between the two.
+      const changed = call.runtime.tasks.nextChange(taskId, signal);
+      changed.catch(() => {});
+      const task = await send('tasks/get');
+      if (task.status === 'completed') {
+        const result = downgradeResult('tools/call', task.result as Result, call.peer.traits, call.wrapsOutput);
+        return { ...result, _meta: { ...result._meta, ...related } };
+      }
+      if (task.status === 'cancelled') throw invalidParams('The task was cancelled, so it has no result.');
+      if (task.status === 'failed') {
+        const { code, message, data } = task.error as ErrorObject;
+        throw new McpError(code, message, data);
+      }
+      for (const [key, question] of Object.entries((task.inputRequests ?? {}) as Record<string, Question>)) {
+        if (!asked.has(key) && asked.add(key)) relay(key, question).catch((error: unknown) => over.abort(error));
+      }
+      await changed;
+    }
+  } finally {
+    over.abort();
+  }
+}
