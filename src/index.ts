@@ -1,0 +1,17 @@
+export type { Context } from './protocol/context.js';
+export type { Dispatcher, McpRequest, Middleware } from './protocol/dispatcher.js';
+export { McpError, UnsupportedFeatureError } from './protocol/errors.js';
+export type { Feature } from './protocol/features.js';
+export type { Identity } from './protocol/identity.js';
+export type { Limits } from './protocol/limits.js';
+export type { Logger } from './protocol/logger.js';
+export type { Revision } from './protocol/revisions.js';
+export type { Running } from './protocol/transport.js';
+export type { Content, ElicitResult, LogLevel, Result, Root, SampleParams, SampleResult } from './protocol/types.js';
+export { isSuspended } from './server/calls/journal.js';
+export type { PromptOptions, ResourceOptions, ToolOptions } from './server/catalog/options.js';
+export { type ConnectionContext, type Connector, type ConnectorOptions, connector } from './server/connector.js';
+export { assistant, audio, embed, image, inputRequired, link, result, text, user } from './server/content.js';
+export { prompt, resource, tool } from './server/decorators.js';
+export { createServer, type Server, type ServerOptions } from './server/server.js';
+export { type FetchHandler, type FetchHandlerOptions, fetchHandler } from './transports/fetch.js';

@@ -1,0 +1,9 @@
+export {
+  type HttpOptions,
+  http,
+  type NodeHandler,
+  type NodeHandlerOptions,
+  nodeHandler,
+} from './transports/node-http.js';
+export { staticFiles } from './transports/static-files.js';
+export { type StdioOptions, stdio } from './transports/stdio.js';

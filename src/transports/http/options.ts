@@ -1,0 +1,36 @@
+import type { Awaitable } from '../../protocol/awaitable.js';
+import type { Identity } from '../../protocol/identity.js';
+
+/** Turns a bearer token into an identity. `jwt()` and `bearer()` in `dragoman-mcp/auth` make one. */
+export interface Authenticator {
+  /** Undefined for a token that is no good. A throw means that it could not be checked, and gives 503. */
+  verify(token: string): Awaitable<{ identity: Identity; expiresAt?: number } | undefined>;
+  /** The URL that tokens are issued for. By default, the one that the request came to. */
+  readonly resource?: string;
+  readonly authorizationServers?: readonly string[];
+  /** The scopes that a client should ask for at first. */
+  readonly scopes?: readonly string[];
+}
+
+export interface RateLimit {
+  /** Requests that one caller, or else one address, may make in a window. */
+  max: number;
+  windowMs: number;
+  /** The header in which your own proxy puts the client's address, such as `x-forwarded-for`. */
+  addressHeader?: string;
+}
+
+export interface EndpointOptions {
+  /** By default, `/mcp`. */
+  path?: string;
+  /** Also serves the HTTP+SSE transport of 2024-11-05, by default at `/sse` and `/messages`. */
+  legacySse?: boolean | { stream?: string; messages?: string };
+  /** False for serverless hosts: legacy clients are served with no session, and so get no questions or updates. */
+  sessions?: boolean;
+  auth?: Authenticator;
+  /** The names this server goes by, beside loopback: `example.com`, `example.com:8443`, `*.example.com` or `*`. */
+  allowedHosts?: readonly string[];
+  /** The sites whose pages may call it, beside loopback: `https://example.com`, `https://*.example.com` or `*`. */
+  allowedOrigins?: readonly string[];
+  rateLimit?: RateLimit;
+}

@@ -1,0 +1,121 @@
+import type { Outlet } from '../../eras/exchange.js';
+import { deferred, timerDelay } from '../../protocol/awaitable.js';
+import { ErrorCode, invalidRequest, type McpError, Refusal } from '../../protocol/errors.js';
+import { EventStream, eventText } from './event-stream.js';
+import { type Accepted, accepted, JSON_TYPE, SSE_TYPE } from './media-types.js';
+import type { Visit } from './visit.js';
+
+/** The frames of one response, once it has become a stream. */
+export interface Channel {
+  send(frame: string): boolean;
+  /** Returns whether the client was still there. */
+  end(frame: string | undefined): boolean;
+}
+
+export interface ReplyOptions {
+  /** Errors that the specification ties to a status get it. */
+  modern?: boolean;
+  /** How many answers a batch is owed. */
+  batchSize?: number;
+  /** Makes the stream, if it is to be more than a plain one. */
+  openChannel?: () => Channel;
+}
+
+const MODERN_STATUSES = new Map<number, number>([
+  [ErrorCode.MethodNotFound, 404],
+  [ErrorCode.HeaderMismatch, 400],
+  [ErrorCode.MissingCapability, 400],
+  [ErrorCode.UnsupportedRevision, 400],
+]);
+
+/** The response to a POST: plain JSON if the answer comes first and soon, else a stream. */
+export class Reply implements Outlet {
+  readonly streams: boolean;
+  readonly #visit: Visit;
+  readonly #options: ReplyOptions;
+  readonly #accepted: Accepted;
+  #owed: number;
+  #held: string[] | undefined;
+  #channel: Channel | undefined;
+  #onEnd: (() => void) | undefined;
+
+  constructor(visit: Visit, options: ReplyOptions) {
+    this.#visit = visit;
+    this.#options = options;
+    this.#accepted = accepted(visit.headers.accept);
+    this.#owed = options.batchSize ?? 1;
+    this.streams = this.#accepted.sse;
+    if (!this.streams && !this.#accepted.json)
+      throw invalidRequest(`Accept must allow ${JSON_TYPE} or ${SSE_TYPE}.`, 406);
+  }
+
+  /** For an answer that is not there at once. `onLoss` is called if the client goes before it is. */
+  wait(onLoss?: () => void): void {
+    const { wire, limits } = this.#visit;
+    wire.ifUnfinished(() => {
+      if (this.#owed === 0) return;
+      // Proxies and clients give up on a response that has not begun.
+      const timer = this.streams ? setTimeout(() => this.#stream(), timerDelay(limits.firstByteMs)) : undefined;
+      const done = deferred();
+      this.#onEnd = () => {
+        clearTimeout(timer);
+        done.resolve();
+      };
+      wire.waitUntil?.(done.promise);
+      if (onLoss) wire.onClose(onLoss);
+    });
+  }
+
+  send(frame: string): boolean {
+    return this.#stream()?.send(frame) ?? false;
+  }
+
+  end(frame: string | undefined, error?: McpError): boolean {
+    const visit = this.#visit;
+    const present = !visit.wire.closed;
+    if (--this.#owed === 0) this.#onEnd?.();
+    if (this.#channel)
+      return this.#owed === 0 ? this.#channel.end(frame) : !!frame && this.#channel.send(frame) && present;
+    if (this.#options.batchSize === undefined) this.#respond(frame, error);
+    else {
+      this.#held ??= [];
+      if (frame) this.#held.push(frame);
+      if (this.#owed === 0) this.#respond(this.#held.length > 0 ? `[${this.#held.join(',')}]` : undefined);
+    }
+    return present;
+  }
+
+  #respond(frame: string | undefined, error?: McpError): void {
+    const visit = this.#visit;
+    const status = error && this.#statusOf(error);
+    if (frame === undefined) visit.respond(this.streams ? 200 : 204, this.streams ? ': cancelled\n\n' : '', SSE_TYPE);
+    else if (error && status !== 200) visit.respondWithError(status as number, frame, error);
+    else if (this.#accepted.json) visit.respond(200, frame);
+    else visit.respond(200, eventText(frame), SSE_TYPE);
+  }
+
+  #statusOf(error: McpError): number {
+    if (error instanceof Refusal) return error.status;
+    return (this.#options.modern && MODERN_STATUSES.get(error.code)) || 200;
+  }
+
+  #stream(): Channel | undefined {
+    if (this.#channel || !this.streams || this.#visit.wire.closed) return this.#channel;
+    this.#channel = this.#options.openChannel?.() ?? plainChannel(this.#visit);
+    for (const frame of this.#held ?? []) this.#channel.send(frame);
+    return this.#channel;
+  }
+}
+
+function plainChannel(visit: Visit): Channel {
+  const stream = new EventStream(visit);
+  stream.comment();
+  return {
+    send: (frame) => stream.send(frame),
+    end(frame) {
+      const sent = frame !== undefined && stream.send(frame);
+      stream.end();
+      return sent;
+    },
+  };
+}

@@ -1,0 +1,60 @@
+/** The `Host` and `Origin` checks, which keep web pages and DNS rebinding away from a local server. */
+import type { HeaderMap } from '../../protocol/context.js';
+import { DefinitionError, ErrorCode, Refusal } from '../../protocol/errors.js';
+import { quote } from '../../protocol/json.js';
+import type { EndpointOptions } from './options.js';
+
+interface Site {
+  scheme: string | undefined;
+  name: string;
+  port: string | undefined;
+}
+
+const SITE = /^(?:([a-z][a-z\d+.-]*):\/\/)?(\[[\da-f:.]+\]|[\w*.-]+?)\.?(?::(\d+))?\/?$/;
+const LOOPBACK = /^(?:(?:[\w-]+\.)*localhost|127(?:\.\d{1,3}){3}|\[::1\])$/;
+const DEFAULT_PORTS: Record<string, string> = { http: '80', https: '443' };
+
+function readSite(text: string): Site | undefined {
+  const [, scheme, name, port] = SITE.exec(text.trim().toLowerCase()) ?? [];
+  return name ? { scheme, name, port: port ?? DEFAULT_PORTS[scheme ?? ''] } : undefined;
+}
+
+/** The test for one header. It remembers the last value that passed, as nearly all requests send the same. */
+function allowing(option: string, entries: readonly string[] = []): (value: string) => boolean {
+  if (!Array.isArray(entries)) throw new DefinitionError('INVALID_OPTION', `${option} must be a list.`);
+  if (entries.includes('*')) return () => true;
+  const patterns = entries.map((entry) => {
+    const site = readSite(entry);
+    if (!site)
+      throw new DefinitionError('INVALID_OPTION', `${option} has ${quote(entry)}, which is not a host or an origin.`);
+    // A Host header has no scheme, and leaves a default port out.
+    return option === 'allowedHosts' && site.scheme && !/:\d+\/?$/.test(entry) ? { ...site, port: undefined } : site;
+  });
+  const matches = (site: Site, { scheme, name, port }: Site): boolean =>
+    (name.startsWith('*.') ? site.name.endsWith(name.slice(1)) : site.name === name) &&
+    (!scheme || !site.scheme || scheme === site.scheme) &&
+    (!port || port === site.port);
+  let passed: string | undefined;
+  return (value) => {
+    if (value === passed) return true;
+    const site = readSite(value);
+    if (!site || !(LOOPBACK.test(site.name) || patterns.some((pattern) => matches(site, pattern)))) return false;
+    passed = value;
+    return true;
+  };
+}
+
+export function siteCheck({ allowedHosts, allowedOrigins }: EndpointOptions): (headers: HeaderMap) => void {
+  const isHost = allowing('allowedHosts', allowedHosts);
+  const isOrigin = allowing('allowedOrigins', allowedOrigins);
+  const foreign = (header: string, value: string, option: string): Refusal =>
+    new Refusal(
+      403,
+      ErrorCode.Forbidden,
+      `The ${header} ${quote(value)} is not allowed. To allow it, add it to ${option}.`,
+    );
+  return ({ host = '', origin }) => {
+    if (!isHost(host)) throw foreign('Host', host, 'allowedHosts');
+    if (origin !== undefined && !isOrigin(origin)) throw foreign('Origin', origin, 'allowedOrigins');
+  };
+}

@@ -1,0 +1,47 @@
+import type { HeaderMap } from '../../protocol/context.js';
+import type { Identity } from '../../protocol/identity.js';
+import type { JsonObject } from '../../protocol/json.js';
+
+export type ResponseHeaders = Record<string, string | number>;
+
+export interface BodyReader {
+  /** Told the size of each chunk. False stops the reading. */
+  take(bytes: number): boolean;
+  done(text: string): void;
+  /** The connection went before the body was whole. */
+  abandon(): void;
+}
+
+/** One HTTP request and its response, in the few operations that the endpoint needs of a runtime. */
+export interface Wire {
+  readonly method: string;
+  /** The path and query. */
+  readonly url: string;
+  /** The same before a framework cut its mount point off. */
+  readonly originalUrl: string | undefined;
+  readonly headers: HeaderMap;
+  readonly address: string | undefined;
+  readonly secure: boolean;
+  /** What the host has already established. */
+  readonly auth: Identity | undefined;
+  readonly locals: JsonObject | undefined;
+  /** The response is over, or the client has gone. */
+  readonly closed: boolean;
+
+  read(reader: BodyReader): void;
+  /** Sends a whole response. */
+  respond(status: number, headers: ResponseHeaders, body: string): void;
+  /** Starts a streamed response. */
+  open(headers: ResponseHeaders): void;
+  /** `sent` is called when the text has left our memory. */
+  write(text: string, sent: () => void): void;
+  end(): void;
+  /** Cuts the connection, and discards what is unsent. */
+  drop(): void;
+  /** `listener` is called once the response has been sent or the client has gone. */
+  onClose(listener: () => void): void;
+  /** Calls `listener` soon, unless the response is over by then. Timers are dear, and most requests never need one. */
+  ifUnfinished(listener: () => void): void;
+  /** Keeps a serverless process alive until `work` has finished. */
+  waitUntil?(work: Promise<unknown>): void;
+}

@@ -1,0 +1,136 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { HeaderMap } from '../protocol/context.js';
+import type { Identity } from '../protocol/identity.js';
+import type { JsonObject } from '../protocol/json.js';
+import type { BodyReader, ResponseHeaders, Wire } from './http/wire.js';
+
+/** What frameworks add to Node's request and response. */
+export type HostedRequest = IncomingMessage & { originalUrl?: string; body?: unknown; auth?: unknown };
+type HostedResponse = ServerResponse & { locals?: JsonObject };
+
+/** How long a refused body is read and discarded, so that its sender gets to see the refusal. */
+const LINGER_MS = 2000;
+
+/** Requests that may need timers. One check at the end of the turn serves them all. */
+let unchecked: { wire: NodeWire; listener: () => void }[] = [];
+
+function checkUnfinished(): void {
+  const due = unchecked;
+  unchecked = [];
+  for (const { wire, listener } of due) if (!wire.finished) listener();
+}
+
+export class NodeWire implements Wire {
+  /** We have ended the response. */
+  finished = false;
+  readonly #req: HostedRequest;
+  readonly #res: HostedResponse;
+
+  constructor(req: HostedRequest, res: HostedResponse) {
+    this.#req = req;
+    this.#res = res;
+  }
+
+  get method(): string {
+    return this.#req.method ?? '';
+  }
+
+  get url(): string {
+    return this.#req.url ?? '/';
+  }
+
+  get originalUrl(): string | undefined {
+    return this.#req.originalUrl;
+  }
+
+  get headers(): HeaderMap {
+    const headers = this.#req.headers as HeaderMap;
+    return headers.host === undefined ? { ...headers, host: headers[':authority'] } : headers;
+  }
+
+  get address(): string | undefined {
+    return this.#req.socket.remoteAddress;
+  }
+
+  get secure(): boolean {
+    return 'encrypted' in this.#req.socket;
+  }
+
+  /** Other middleware puts other things in `req.auth`, so only an identity counts. */
+  get auth(): Identity | undefined {
+    const auth = this.#req.auth as Identity | undefined;
+    return typeof auth?.subject === 'string' ? auth : undefined;
+  }
+
+  get locals(): JsonObject | undefined {
+    return this.#res.locals;
+  }
+
+  get closed(): boolean {
+    return this.finished || this.#req.socket.destroyed;
+  }
+
+  read(reader: BodyReader): void {
+    const req = this.#req;
+    if (req.readableEnded) {
+      // A body parser has been here first.
+      const text =
+        typeof req.body === 'string' || Buffer.isBuffer(req.body) ? `${req.body}` : (JSON.stringify(req.body) ?? '');
+      if (reader.take(Buffer.byteLength(text))) reader.done(text);
+      return;
+    }
+    let chunks: Buffer[] = [];
+    req.on('data', (chunk: Buffer) => {
+      if (reader.take(chunk.length)) chunks.push(chunk);
+      else chunks = [];
+    });
+    req.on('end', () => {
+      const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+      chunks = [];
+      reader.done(body.toString());
+    });
+    req.on('error', () => reader.abandon());
+  }
+
+  respond(status: number, headers: ResponseHeaders, body: string): void {
+    this.finished = true;
+    if (this.#res.headersSent) {
+      this.drop();
+      return;
+    }
+    if (status !== 204) headers['content-length'] = Buffer.byteLength(body);
+    this.#res.writeHead(status, headers).end(body);
+    if (status >= 400 && !this.#req.complete) this.#discardBody();
+  }
+
+  open(headers: ResponseHeaders): void {
+    this.#res.writeHead(200, headers);
+  }
+
+  write(text: string, sent: () => void): void {
+    this.#res.write(text, sent);
+  }
+
+  end(): void {
+    this.finished = true;
+    this.#res.end();
+  }
+
+  drop(): void {
+    this.#res.destroy();
+  }
+
+  onClose(listener: () => void): void {
+    if (this.#req.socket.destroyed) queueMicrotask(listener);
+    else this.#res.once('close', listener);
+  }
+
+  ifUnfinished(listener: () => void): void {
+    if (!this.finished && unchecked.push({ wire: this, listener }) === 1) setImmediate(checkUnfinished);
+  }
+
+  #discardBody(): void {
+    const req = this.#req.resume();
+    setTimeout(() => req.complete || req.socket.destroy(), LINGER_MS).unref();
+  }
+}

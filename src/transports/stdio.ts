@@ -1,0 +1,133 @@
+import type { Readable, Writable } from 'node:stream';
+import { Connection, type Pipe } from '../eras/connection.js';
+import { Edge } from '../eras/edge.js';
+import { deferred, waitAtMost } from '../protocol/awaitable.js';
+import { callerOf, type Identity } from '../protocol/identity.js';
+import type { JsonObject } from '../protocol/json.js';
+import { type Limits, overLimit } from '../protocol/limits.js';
+import type { Running, Transport } from '../protocol/transport.js';
+import type { Service } from '../server/service.js';
+import { LineReader } from './lines.js';
+import { closeOnSignal } from './signals.js';
+
+export interface StdioOptions {
+  input?: Readable;
+  output?: Writable;
+  /** Who the client is. Without this, nothing that has `scopes` can be used. */
+  auth?: Identity;
+  locals?: JsonObject;
+  /** Ends the process when the input ends. By default, only when the input is the process's own. */
+  exit?: boolean;
+}
+
+/** The part of `stdioExitMs` that running calls get. The rest is for `onClose`. */
+const DRAIN_SHARE = 0.8;
+
+/** Serves one client on standard input and output. Whatever else the program prints there goes to stderr. */
+export function stdio(options: StdioOptions = {}): Transport<Service> {
+  return { start: (service) => serve(service, options) };
+}
+
+async function serve(service: Service, options: StdioOptions): Promise<Running> {
+  const { input = process.stdin, output = process.stdout, auth, locals, exit = !options.input } = options;
+  const { limits } = service.runtime;
+  const closed = deferred();
+  const writer = new FrameWriter(output, input, limits);
+  const restoreStdout = output === process.stdout ? divertStdout() : undefined;
+  const edge = new Edge(service, { stop: () => leave(1) });
+  const origin = { auth, caller: callerOf(auth), headers: undefined, locals, stateless: false };
+  const connection = new Connection(edge, origin, writer);
+  const lines = new LineReader(
+    limits.messageBytes,
+    (line) => connection.receive(line),
+    () => connection.refuse(overLimit(limits, 'messageBytes', 'The message is too large')),
+  );
+  const onData = (chunk: Buffer | string): void => lines.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
+  const ignoreSignals = options.input ? undefined : closeOnSignal(() => close(limits.drainMs));
+  let closing: Promise<void> | undefined;
+
+  async function shutDown(drainMs: number): Promise<void> {
+    await edge.drain(drainMs);
+    connection.close();
+    input.off('data', onData).pause();
+    await edge.serving.end();
+    await waitAtMost(limits.stdioExitMs, writer.flushed());
+    restoreStdout?.();
+    ignoreSignals?.();
+    closed.resolve();
+  }
+
+  function close(drainMs: number): Promise<void> {
+    closing ??= shutDown(drainMs);
+    return closing;
+  }
+
+  /** The client has gone, and a timer or socket of the program's must not keep an orphan alive. */
+  async function leave(code?: number): Promise<void> {
+    const exits = exit && edge.serving.alone;
+    connection.endInput();
+    await waitAtMost(limits.stdioExitMs * 0.95, close(limits.stdioExitMs * DRAIN_SHARE));
+    // One turn more lets code that awaits `closed` run.
+    if (exits) setImmediate(() => process.exit(code));
+  }
+
+  await edge.serving.ready;
+  output.on('error', () => leave());
+  input.on('error', () => leave());
+  input.on('data', onData).once('end', () => {
+    lines.end();
+    leave();
+  });
+  return { closed: closed.promise, close: () => close(limits.drainMs) };
+}
+
+function divertStdout(): () => void {
+  const { write } = process.stdout;
+  process.stdout.write = (...args: unknown[]) => Reflect.apply(process.stderr.write, process.stderr, args);
+  return () => {
+    process.stdout.write = write;
+  };
+}
+
+/** Writes a turn's answers at once. A client that stops reading is not read either, until it catches up. */
+class FrameWriter implements Pipe {
+  readonly #output: Writable;
+  readonly #write: Writable['write'];
+  readonly #input: Readable;
+  readonly #limits: Limits;
+  #waiting = '';
+
+  constructor(output: Writable, input: Readable, limits: Limits) {
+    this.#output = output;
+    this.#write = output.write.bind(output);
+    this.#input = input;
+    this.#limits = limits;
+    output.on('drain', () => input.listenerCount('data') > 0 && input.resume());
+  }
+
+  answer(frame: string): void {
+    // A tick queued from a microtask runs after all the other microtasks, and so after the other answers.
+    if (!this.#waiting) queueMicrotask(() => process.nextTick(() => this.#flush()));
+    this.#waiting += `${frame}\n`;
+  }
+
+  readonly send = (frame: string): boolean => {
+    if (this.#output.writableLength > this.#limits.outputBytes) return false;
+    this.#waiting += `${frame}\n`;
+    this.#flush();
+    return true;
+  };
+
+  flushed(): Promise<unknown> {
+    this.#flush();
+    return new Promise((resolve) => (this.#output.writable ? this.#write('', resolve) : resolve(undefined)));
+  }
+
+  #flush(): void {
+    const text = this.#waiting;
+    this.#waiting = '';
+    if (!text || !this.#output.writable || this.#write(text)) return;
+    // A client may write a whole batch of requests before it reads, so only a real backlog stops the reading.
+    if (this.#output.writableLength > this.#limits.outputBytes / 4) this.#input.pause();
+  }
+}
