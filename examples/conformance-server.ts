@@ -1,0 +1,14 @@
+/** The server that the official conformance suite expects, written with the public API alone. */
+import { createServer } from 'dragoman-mcp';
+import { http } from 'dragoman-mcp/node';
+import { addContent } from './conformance/content.js';
+import { addQuestions } from './conformance/questions.js';
+import { addTasks } from './conformance/tasks.js';
+
+const server = createServer({ name: 'dragoman-conformance', version: '1.0.0' });
+addContent(server);
+addQuestions(server);
+addTasks(server);
+
+const { url } = await server.serve(http({ port: Number(process.env.PORT ?? 3000), legacySse: true }));
+console.log(`Serving ${url}`);

@@ -1,0 +1,50 @@
+// Imports in src point down this list, and what the main entry point loads needs nothing of Node.
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative, sep } from 'node:path';
+
+const LAYERS = [
+  ['cli'],
+  ['gateway', 'acp', 'testing', 'redis', 'auth', 'otel', 'skills'],
+  ['index.ts', 'node.ts'],
+  ['client'],
+  ['transports'],
+  ['eras'],
+  ['server'],
+  ['store'],
+  ['protocol'],
+];
+const IMPORT = /(?:^(?:import|export)( type)?\b[^;'=]*?|\bimport\()'([^']+)'/gm;
+
+const root = process.argv[2] ?? 'src';
+const partOf = (file) => relative(root, file).split(sep)[0];
+const depthOf = (file) => LAYERS.findIndex((layer) => layer.includes(partOf(file)));
+
+function importsOf(file) {
+  return [...readFileSync(file, 'utf8').matchAll(IMPORT)].map(([, typeOnly, name]) => ({
+    name,
+    typeOnly,
+    file: name.startsWith('.') ? join(dirname(file), name.replace(/\.js$/, '.ts')) : undefined,
+  }));
+}
+
+const problems = [];
+const files = readdirSync(root, { recursive: true }).filter((name) => name.endsWith('.ts'));
+for (const file of files.map((name) => join(root, name))) {
+  if (depthOf(file) === -1) problems.push(`${file} is in no layer`);
+  for (const target of importsOf(file)) {
+    const pointsUp = target.file && partOf(target.file) !== partOf(file) && depthOf(target.file) <= depthOf(file);
+    if (pointsUp || target.name.startsWith('dragoman-mcp')) problems.push(`${file} must not import ${target.name}`);
+  }
+}
+
+const portable = new Set([join(root, 'index.ts')]);
+for (const file of portable) {
+  for (const target of importsOf(file).filter(({ typeOnly }) => !typeOnly)) {
+    if (target.file) portable.add(target.file);
+    else if (target.name.startsWith('node:'))
+      problems.push(`${file} must load on any runtime, but imports ${target.name}`);
+  }
+}
+
+console.log(problems.join('\n') || `The imports of ${files.length} files point down.`);
+process.exitCode = problems.length > 0 ? 1 : 0;
