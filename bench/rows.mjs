@@ -1,0 +1,169 @@
+// What is measured. A row's first entrant is its base, and `bar` is the most that Dragoman may cost beside it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { tmpdir } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { cold, freePort, load, openSessions, sessions, start } from './load.mjs';
+import { audience, tasks } from './workloads.mjs';
+
+const TOOLS = 100;
+const path = (name) => fileURLToPath(new URL(name, import.meta.url));
+const node = (name, ...args) => [process.execPath, path(`servers/${name}.mjs`), ...args];
+
+/** An entrant that stays up for all rounds. `prepare` may return the workload to use in place of plain calls. */
+function resident(name, command, { mode, tools = TOOLS, env, prepare, ...loadOptions }) {
+  return {
+    name,
+    async open() {
+      const server = await start(command, { mode, tools, env: typeof env === 'function' ? env() : env });
+      const work = (await prepare?.(server)) ?? load;
+      return { measure: (seconds) => work(server, { ...loadOptions, seconds }), close: () => server.stop('SIGTERM') };
+    },
+  };
+}
+
+const fresh = (name, measure) => ({ name, open: async () => ({ measure, close() {} }) });
+const servers = (names, options) => names.map((name) => resident(name, node(name), options));
+const ours = (name, options) => resident(name, node('dragoman'), options);
+
+async function withSessions(server, count) {
+  const sessionIds = [server.state.session, ...(await openSessions(server, count - 1))];
+  return (_, options) => load(server, { ...options, sessionIds });
+}
+
+let redisUrl;
+
+async function startRedis() {
+  const port = await freePort();
+  const redis = spawn('redis-server', ['--bind', '127.0.0.1', '--port', `${port}`, '--save', '', '--dir', tmpdir()]);
+  await once(redis, 'spawn');
+  for await (const chunk of redis.stdout.iterator({ destroyOnReturn: false }))
+    if (`${chunk}`.includes('Ready to accept')) break;
+  redisUrl = `redis://127.0.0.1:${port}`;
+  return () => redis.kill();
+}
+
+// Without PORT it serves stdio. `env` also hands it the number of tools, which a gateway need not pass on.
+const upstream = ['env', '-u', 'PORT', `TOOLS=${TOOLS}`, ...node('sdk-v1')];
+const gateways = {
+  'mcp-proxy': (port) => [
+    process.execPath,
+    path('node_modules/mcp-proxy/dist/bin/mcp-proxy.mjs'),
+    '--host',
+    '127.0.0.1',
+    '--port',
+    `${port}`,
+    '--server',
+    'stream',
+    '--no-eventStore',
+    '--',
+    ...upstream,
+  ],
+  supergateway: (port) => [
+    process.execPath,
+    '--import',
+    path('lib/loopback.mjs'),
+    path('node_modules/supergateway/dist/index.js'),
+    '--port',
+    `${port}`,
+    '--outputTransport',
+    'streamableHttp',
+    '--stateful',
+    '--logLevel',
+    'none',
+    '--stdio',
+    upstream.map((word) => `'${word}'`).join(' '),
+  ],
+  dragoman: node('dragoman-gateway', ...upstream),
+};
+
+const modern = { mode: 'http-modern' };
+const legacy = { mode: 'http-legacy' };
+const extras = { EXTRAS: '1' };
+const FLAT = 1.25;
+
+export const ROWS = {
+  modern: { title: 'HTTP call, modern', bar: 1.25, entrants: servers(['floor', 'dragoman', 'tmcp', 'sdk-v2'], modern) },
+  legacy: {
+    title: 'HTTP call, legacy session',
+    bar: 1.4,
+    entrants: servers(['floor', 'dragoman', 'mcp-lite', 'tmcp', 'fastmcp', 'sdk-v1', 'sdk-v2'], legacy),
+  },
+  stdio: {
+    title: 'stdio call',
+    bar: 2,
+    entrants: servers(['floor', 'dragoman', 'tmcp', 'sdk-v2'], { mode: 'stdio-modern' }),
+  },
+  list: {
+    title: 'tools/list',
+    bar: 0.6,
+    entrants: servers(['floor', 'dragoman', 'mcp-lite', 'tmcp', 'sdk-v2'], { ...legacy, op: 'list' }),
+  },
+  start: {
+    title: 'Start to first answer',
+    unit: 'ms',
+    bar: 0.55,
+    repeat: 3,
+    entrants: ['sdk-v2', 'dragoman', 'tmcp'].map((name) => fresh(name, () => cold(node(name), { tools: 1 }))),
+  },
+  heap: {
+    title: 'Heap per idle session',
+    unit: 'KiB',
+    absolute: true,
+    bar: 1,
+    rounds: 1,
+    entrants: ['dragoman', 'tmcp', 'sdk-v2'].map((name) =>
+      fresh(name, () => sessions(node(name), { tools: TOOLS, count: name === 'sdk-v2' ? 1000 : 5000 })),
+    ),
+  },
+  tools: {
+    title: 'Call, by number of tools',
+    bar: FLAT,
+    judged: '10,000',
+    entrants: [ours('10', { ...modern, tools: 10 }), ours('10,000', { ...modern, tools: 10_000 })],
+  },
+  sessions: {
+    title: 'Call, by number of sessions',
+    bar: FLAT,
+    judged: '10,000',
+    entrants: [10, 10_000].map((count) =>
+      ours(count.toLocaleString('en'), { ...legacy, prepare: (server) => withSessions(server, count) }),
+    ),
+  },
+  size: {
+    title: 'Call, by size of message',
+    bar: 10 * FLAT,
+    judged: '1 MB',
+    entrants: [
+      ['100 kB', 1e5],
+      ['1 MB', 1e6],
+    ].map(([name, bytes]) => ours(name, { ...modern, concurrency: 4, padding: 'x'.repeat(bytes) })),
+  },
+  audience: {
+    title: 'Broadcast per listener, by audience',
+    bar: FLAT,
+    judged: '5,000',
+    entrants: [500, 5000].map((size) =>
+      ours(size.toLocaleString('en'), { ...modern, env: extras, prepare: (server) => audience(server, size) }),
+    ),
+  },
+  'redis-call': {
+    title: 'Legacy call, by store',
+    setUp: startRedis,
+    entrants: [ours('memory', legacy), ours('Redis', { ...legacy, env: () => ({ REDIS_URL: redisUrl }) })],
+  },
+  'redis-task': {
+    title: 'Task, by store',
+    setUp: startRedis,
+    entrants: [
+      ours('memory', { ...modern, env: extras, prepare: () => tasks }),
+      ours('Redis', { ...modern, env: () => ({ ...extras, REDIS_URL: redisUrl }), prepare: () => tasks }),
+    ],
+  },
+  gateway: {
+    title: 'Relayed call',
+    bar: 1 / 3,
+    base: 'best peer',
+    entrants: Object.entries(gateways).map(([name, command]) => resident(name, command, legacy)),
+  },
+};
