@@ -1,5 +1,5 @@
-import { type Awaitable, isPromise } from '../protocol/awaitable.js';
-import { ErrorCode, type ErrorObject, type McpError, messageOf, unavailable } from '../protocol/errors.js';
+import { type Awaitable, type Deferred, deferred, isPromise } from '../protocol/awaitable.js';
+import { ErrorCode, type ErrorObject, type McpError, messageOf, Refusal, unavailable } from '../protocol/errors.js';
 import {
   errorFrame,
   isRequestId,
@@ -13,8 +13,8 @@ import { isList, isResourceNotFound } from '../protocol/methods.js';
 import { LEGACY_RESOURCE_NOT_FOUND, type RevisionTraits } from '../protocol/revisions.js';
 import type { ClientCapabilities, Implementation, LogLevel, Result } from '../protocol/types.js';
 import { Call } from '../server/calls/call.js';
-import { record } from '../server/calls/once.js';
-import type { Origin, Peer } from '../server/calls/peer.js';
+import { type Claimant, record } from '../server/calls/once.js';
+import type { Origin } from '../server/calls/peer.js';
 import { encodeOnce } from '../server/routing/shared-results.js';
 import type { Link } from '../server/service.js';
 import type { Answer } from '../store/store.js';
@@ -24,6 +24,8 @@ import type { Edge, Occupant } from './edge.js';
 export interface Outlet {
   /** It can carry frames before the last one. */
   readonly streams: boolean;
+  /** False once the client is known to have gone. */
+  readonly connected?: boolean;
   send(frame: string): boolean;
   /** Sends the answer, or nothing for a cancelled request. Returns whether the client was still there. */
   end(frame: string | undefined, error?: McpError): boolean;
@@ -31,13 +33,18 @@ export interface Outlet {
 
 const NO_META: JsonObject = Object.freeze({});
 
+/** Such an error asks the client to come back, later or with a better token, so a retry must not get it again. */
+function invitesRetry(error: McpError): boolean {
+  return error.code === ErrorCode.Unavailable || (error instanceof Refusal && [403, 429, 503].includes(error.status));
+}
+
 /** Answers a request that was never started. */
 export function refuse(outlet: Outlet, id: RequestId | null | undefined, error: McpError): undefined {
   outlet.end(errorFrame(id, error), error);
 }
 
 /** One request, from its arrival to its one answer. Each era says how to run it and how to spell its result. */
-export abstract class Exchange implements Peer, Occupant {
+export abstract class Exchange implements Claimant, Occupant {
   abstract readonly traits: RevisionTraits;
   abstract readonly capabilities: ClientCapabilities;
   abstract readonly info: Implementation | undefined;
@@ -54,6 +61,7 @@ export abstract class Exchange implements Peer, Occupant {
   protected readonly outlet: Outlet;
   protected readonly call: Call;
   #answered = false;
+  #whenAnswered: Deferred<void> | undefined;
   #connectionLost = false;
 
   constructor(edge: Edge, link: Link, message: RequestMessage, origin: Origin, outlet: Outlet) {
@@ -93,6 +101,16 @@ export abstract class Exchange implements Peer, Occupant {
     return this.#answered;
   }
 
+  get connected(): boolean {
+    return this.outlet.connected ?? true;
+  }
+
+  whenAnswered(): Promise<void> {
+    this.#whenAnswered ??= deferred();
+    if (this.#answered) this.#whenAnswered.resolve();
+    return this.#whenAnswered.promise;
+  }
+
   notify(method: string, params: JsonObject | undefined): boolean {
     return !this.#answered && this.outlet.send(notificationFrame(method, params));
   }
@@ -117,7 +135,7 @@ export abstract class Exchange implements Peer, Occupant {
       this.#finish(outcome, undefined);
       return;
     }
-    edge.add(this);
+    if (!this.#answered) edge.add(this);
     outcome.then(
       (result) => this.#finish(result, undefined),
       (error: unknown) => this.#finish(undefined, error),
@@ -133,8 +151,11 @@ export abstract class Exchange implements Peer, Occupant {
 
   /** The connection went, which cancels a modern request. */
   lose(): void {
-    this.#connectionLost = !this.#answered;
-    this.cancel('The client disconnected.');
+    if (this.#answered) return;
+    this.#connectionLost = true;
+    // Shutdown still waits for a handler that runs on, to be recorded.
+    this.#reply(undefined, undefined, this.call.claim !== undefined && !this.call.interruptible);
+    this.call.abort(new DOMException('The client disconnected.', 'AbortError'));
   }
 
   shutDown(): void {
@@ -165,9 +186,10 @@ export abstract class Exchange implements Peer, Occupant {
     const delivered = this.#reply(frame, error);
     if (call.claim !== undefined) {
       // A handler that never looked at its signal ran to its end, and a lost connection does not undo that.
-      const whole = !call.aborted || (this.#connectionLost && !call.interruptible);
-      record(call, whole && error?.code !== ErrorCode.Unavailable ? answer : undefined, delivered);
+      const whole = !call.aborted || (this.#connectionLost && !call.interruptible && !call.straggler);
+      record(call, whole && !(error && invitesRetry(error)) ? answer : undefined, delivered);
     }
+    if (this.#connectionLost) this.edge.remove(this);
     this.#gauge.leave(this.origin.caller);
     call.link.release();
     this.settled();
@@ -193,10 +215,13 @@ export abstract class Exchange implements Peer, Occupant {
     this.#reply(errorFrame(this.requestId, error), error);
   }
 
-  #reply(frame: string | undefined, error?: McpError): boolean {
+  #reply(frame: string | undefined, error?: McpError, runsOn = false): boolean {
     if (this.#answered) return false;
     this.#answered = true;
-    this.edge.remove(this);
-    return this.outlet.end(frame, error);
+    this.#whenAnswered?.resolve();
+    // The outlet goes first: shutdown must learn of a large answer before it stops waiting for this call.
+    const delivered = this.outlet.end(frame, error);
+    if (!runsOn) this.edge.remove(this);
+    return delivered;
   }
 }

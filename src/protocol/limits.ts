@@ -43,6 +43,8 @@ const DEFAULT_LIMITS = {
   historyBytes: 64 * MiB,
   /** How long a call may stay silent before its response becomes a stream. */
   firstByteMs: SECOND,
+  /** How long one connection of a call's stream lasts, for clients that resume it (2025-11-25). */
+  callStreamMs: Infinity,
   keepAliveMs: 15 * SECOND,
   /** A reader is dropped once it is behind by more than both of these. */
   slowReaderFrames: 32,

@@ -13,6 +13,8 @@ interface Settled {
   answer: Answer | undefined;
   steps: string | undefined;
   delivered: boolean;
+  /** It ran, and what it left could not be kept. */
+  tooLarge: boolean;
   bytes: number;
   expiresAt: number;
 }
@@ -45,7 +47,9 @@ export class MemoryAnswers implements AnswerStore {
     const settled = this.#settled.get(key);
     if (settled) {
       if ((settled.fingerprint ?? fingerprint) !== fingerprint) return { status: 'conflict' };
-      if (settled.answer && !(onlyUndelivered && settled.delivered)) {
+      const runsAgain = onlyUndelivered && settled.delivered;
+      if (settled.tooLarge && !runsAgain) return { status: 'evicted' };
+      if (settled.answer && !runsAgain) {
         settled.delivered = true;
         return { status: 'answered', answer: settled.answer };
       }
@@ -74,11 +78,13 @@ export class MemoryAnswers implements AnswerStore {
     const expiresAt = Date.now() + this.#limits.answerTtlMs;
     const fingerprint = any ? undefined : running.fingerprint;
     // One answer that cannot fit must not push out all the others on its way.
-    if (bytes <= this.#limits.answerBytes) {
-      this.#settled.set(key, { fingerprint, answer, steps, delivered, bytes, expiresAt });
-      this.#bytes += bytes;
-      this.#evict();
-    }
+    const settled: Settled =
+      bytes <= this.#limits.answerBytes
+        ? { fingerprint, answer, steps, delivered, tooLarge: false, bytes, expiresAt }
+        : { fingerprint, answer: undefined, steps: undefined, delivered, tooLarge: true, bytes: key.length, expiresAt };
+    this.#settled.set(key, settled);
+    this.#bytes += settled.bytes;
+    this.#evict();
     running.waiting?.resolve();
   }
 

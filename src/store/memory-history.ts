@@ -10,8 +10,13 @@ interface Stream extends StreamPosition {
   listeners: Set<(event: StreamEvent) => void>;
 }
 
-/** Roughly what keeping an event costs beyond its text, so that tiny events are bounded too. */
-const EVENT_OVERHEAD = 256;
+/** Roughly what keeping an event and an ended stream costs beyond the text, so that tiny ones are bounded too. */
+const EVENT_OVERHEAD = 320;
+const STREAM_OVERHEAD = 384;
+
+function sizeOf({ frame, last }: StreamEvent): number {
+  return frame.length + EVENT_OVERHEAD + (last ? STREAM_OVERHEAD : 0);
+}
 
 function eventKey({ session, name }: Stream, seq: number): string {
   return `${session} ${name} ${seq}`;
@@ -45,8 +50,10 @@ export class MemoryHistory implements HistoryStore {
     if (!stream) return 0;
     const event = { seq: ++stream.seq, frame, last };
     stream.ended = last;
-    this.#events.set(eventKey(stream, event.seq), { stream, event });
-    this.#bytes += frame.length + EVENT_OVERHEAD;
+    // One event that cannot fit must not push out all the others on its way.
+    const kept = sizeOf(event) <= this.#limits.historyBytes ? event : { ...event, frame: '' };
+    this.#events.set(eventKey(stream, event.seq), { stream, event: kept });
+    this.#bytes += sizeOf(kept);
     for (const listener of stream.listeners) listener(event);
     while (this.#bytes > this.#limits.historyBytes && this.#events.oldest) {
       this.#dropFirstEvent(this.#events.oldest.value.stream);
@@ -77,7 +84,7 @@ export class MemoryHistory implements HistoryStore {
 
   #dropFirstEvent(stream: Stream): void {
     const dropped = this.#events.delete(eventKey(stream, stream.first++));
-    if (dropped) this.#bytes -= dropped.event.frame.length + EVENT_OVERHEAD;
+    if (dropped) this.#bytes -= sizeOf(dropped.event);
     if (dropped?.event.last) this.#sessions.get(stream.session)?.delete(stream.name);
   }
 }

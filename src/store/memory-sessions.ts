@@ -8,6 +8,9 @@ interface Entry {
   record: SessionRecord;
   usedAt: number;
   holds: number;
+  /** Kept beside the shared table of requests, from which busier sessions may push it. */
+  lastId: RequestId | undefined;
+  lastSignature: string;
 }
 
 export class MemorySessions implements SessionStore {
@@ -30,7 +33,7 @@ export class MemorySessions implements SessionStore {
       if (!idle) throw overLimit(this.#limits, 'sessions', 'Every session is in use');
       this.delete(idle.record.id);
     }
-    this.#touch({ record, usedAt: 0, holds: 0 });
+    this.#touch({ record, usedAt: 0, holds: 0, lastId: undefined, lastSignature: '' });
     if (!this.#expiry) this.#expire();
   }
 
@@ -66,6 +69,11 @@ export class MemorySessions implements SessionStore {
   }
 
   noteRequest(id: string, requestId: RequestId, signature: string): boolean {
+    const entry = this.#entries.get(id);
+    if (!entry) return false;
+    if (entry.lastId === requestId) return entry.lastSignature !== signature;
+    entry.lastId = requestId;
+    entry.lastSignature = signature;
     const key = `${id}${typeof requestId === 'number' ? '#' : '"'}${requestId}`;
     const earlier = this.#requests.get(key);
     if (earlier !== undefined) return earlier !== signature;

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { HeaderMap } from '../protocol/context.js';
 import type { Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
@@ -10,6 +11,25 @@ type HostedResponse = ServerResponse & { locals?: JsonObject };
 
 /** How long a refused body is read and discarded, so that its sender gets to see the refusal. */
 const LINGER_MS = 2000;
+const LINGER_BYTES = 64 * 1024 * 1024;
+/** A buffer costs a hundred bytes of its own, so a body that comes in tiny chunks is joined as it comes. */
+const JOIN_EVERY = 256;
+
+/** Node tells a pipelined response that is still waiting for its turn nothing when the connection closes. */
+const queuedListeners = new WeakMap<Socket, Set<() => void>>();
+
+function onQueuedClose(socket: Socket, res: ServerResponse, listener: () => void): void {
+  const listeners = queuedListeners.get(socket) ?? new Set();
+  if (!queuedListeners.has(socket)) {
+    queuedListeners.set(socket, listeners);
+    socket.once('close', () => {
+      for (const each of listeners) each();
+    });
+  }
+  const tellOnce = (): unknown => listeners.delete(tellOnce) && listener();
+  listeners.add(tellOnce);
+  res.once('close', tellOnce);
+}
 
 /** Requests that may need timers. One check at the end of the turn serves them all. */
 let unchecked: { wire: NodeWire; listener: () => void }[] = [];
@@ -80,9 +100,10 @@ export class NodeWire implements Wire {
       return;
     }
     let chunks: Buffer[] = [];
+    let joined = 0;
     req.on('data', (chunk: Buffer) => {
-      if (reader.take(chunk.length)) chunks.push(chunk);
-      else chunks = [];
+      if (!reader.take(chunk.length)) chunks = [];
+      else if (chunks.push(chunk) - joined === JOIN_EVERY) joined = chunks.push(Buffer.concat(chunks.splice(joined)));
     });
     req.on('end', () => {
       const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
@@ -100,7 +121,7 @@ export class NodeWire implements Wire {
     }
     if (status !== 204) headers['content-length'] = Buffer.byteLength(body);
     this.#res.writeHead(status, headers).end(body);
-    if (status >= 400 && !this.#req.complete) this.#discardBody();
+    if (!this.#req.complete) this.#discardBody();
   }
 
   open(headers: ResponseHeaders): void {
@@ -117,11 +138,13 @@ export class NodeWire implements Wire {
   }
 
   drop(): void {
-    this.#res.destroy();
+    if (this.#isQueued) this.#req.socket.destroy();
+    else this.#res.destroy();
   }
 
   onClose(listener: () => void): void {
     if (this.#req.socket.destroyed) queueMicrotask(listener);
+    else if (this.#isQueued) onQueuedClose(this.#req.socket, this.#res, listener);
     else this.#res.once('close', listener);
   }
 
@@ -129,8 +152,17 @@ export class NodeWire implements Wire {
     if (!this.finished && unchecked.push({ wire: this, listener }) === 1) setImmediate(checkUnfinished);
   }
 
+  get #isQueued(): boolean {
+    return this.#res.socket === null && !this.#res.writableFinished;
+  }
+
   #discardBody(): void {
     const req = this.#req.resume();
+    let discarded = 0;
+    req.on('data', ({ length }: Buffer) => {
+      discarded += length;
+      if (discarded > LINGER_BYTES) req.pause();
+    });
     setTimeout(() => req.complete || req.socket.destroy(), LINGER_MS).unref();
   }
 }

@@ -1,14 +1,24 @@
 /** A retried tool call gets its recorded answer, and the tool does not run again. */
-import { type Awaitable, andThen, attempt, ignore, whenAborted } from '../../protocol/awaitable.js';
+import { type Awaitable, andThen, attempt, ignore, inBackground, timerDelay } from '../../protocol/awaitable.js';
 import { fingerprint } from '../../protocol/crypto.js';
 import type { McpRequest } from '../../protocol/dispatcher.js';
-import { ErrorCode, McpError } from '../../protocol/errors.js';
+import { ErrorCode, McpError, unavailable } from '../../protocol/errors.js';
 import { canonicalJson } from '../../protocol/json.js';
 import type { Result } from '../../protocol/types.js';
-import type { Answer, ClaimRequest } from '../../store/store.js';
+import type { Answer, ClaimOutcome, ClaimRequest } from '../../store/store.js';
 import type { Call } from './call.js';
+import type { Peer } from './peer.js';
 
 type Run = () => Awaitable<Result>;
+
+/** A peer that can be retried. It settles the call's claim with `record`. */
+export interface Claimant extends Peer {
+  /** It was answered or cancelled. */
+  readonly answered: boolean;
+  /** An answer sent now would find its connection open. */
+  readonly connected: boolean;
+  whenAnswered(): Promise<void>;
+}
 
 /** Call this after access has been checked, and just before the tool would run. */
 export function once(call: Call, run: Run): Awaitable<Result> {
@@ -33,40 +43,47 @@ function stateKey({ id, expiresAt }: NonNullable<Call['state']>, request: McpReq
 }
 
 function claimAndRun(call: Call, claim: ClaimRequest, run: Run): Awaitable<Result> {
-  return andThen(call.runtime.store.answers.claim(claim), (outcome) => {
+  const peer = call.peer as Claimant;
+  // Such an answer is handed out once, which must not be to a connection that has gone.
+  if (peer.answered || (claim.onlyUndelivered && !peer.connected)) throw abandoned();
+  const { answers } = call.runtime.store;
+  return andThen(answers.claim(claim), (outcome) => {
     switch (outcome.status) {
       case 'claimed':
+        if (peer.answered) {
+          call.runtime.unattended(() => answers.release(claim.key, { steps: outcome.steps }));
+          throw abandoned();
+        }
         call.claim = claim.key;
         if (outcome.steps) call.openJournal().adoptSteps(JSON.parse(outcome.steps));
-        if (call.aborted) call.signal.throwIfAborted();
         return run();
       case 'answered':
         call.replay = outcome.answer;
         return replay(outcome.answer);
       case 'running':
-        return Promise.race([outcome.settled, whenAborted(call.signal)]).then(() => {
-          call.signal.throwIfAborted();
-          return claimAndRun(call, claim, run);
-        });
-      case 'conflict':
-        throw new McpError(
-          ErrorCode.RetryConflict,
-          call.state
-            ? 'This requestState was already used with other answers.'
-            : 'This Idempotency-Key was already used for another tool or other arguments.',
-        );
-      case 'evicted':
-        throw new McpError(
-          ErrorCode.OutcomeUnknown,
-          'This requestState was already used, and its answer is no longer kept.',
-        );
-      case 'lost':
-        throw new McpError(
-          ErrorCode.OutcomeUnknown,
-          'The server that was running this call died, so its outcome is unknown.',
-        );
+        return Promise.race([outcome.settled, peer.whenAnswered()]).then(() => once(call, run));
+      default:
+        throw refusal(outcome.status, call.state !== undefined);
     }
   });
+}
+
+function abandoned(): McpError {
+  return unavailable('The connection went before the call could start. Send it again.');
+}
+
+function refusal(status: ClaimOutcome['status'], hasState: boolean): McpError {
+  if (status === 'conflict') {
+    const message = hasState
+      ? 'This requestState was already used with other answers.'
+      : 'This Idempotency-Key was already used for another tool or other arguments.';
+    return new McpError(ErrorCode.RetryConflict, message);
+  }
+  const message =
+    status === 'lost'
+      ? 'The server that was running this call died, so its outcome is unknown.'
+      : 'This call may have run already, and its answer is not kept (see limits.answers and limits.answerBytes).';
+  return new McpError(ErrorCode.OutcomeUnknown, message);
 }
 
 /** What middleware sees of a replay. The client gets the recorded text itself. */
@@ -91,9 +108,21 @@ export function record(call: Call, answer: Answer | undefined, delivered: boolea
 }
 
 async function release(call: Call, claim: string, correctable: boolean): Promise<void> {
-  // The claim holds until the handler has really stopped, or a retry would run beside it.
-  await call.straggler?.catch(ignore);
-  await call.journal?.idle();
+  await stopped(call);
   const steps = call.journal && JSON.stringify(call.journal.steps);
   await call.runtime.store.answers.release(claim, { steps, anyFingerprint: correctable && call.state !== undefined });
+}
+
+/** The claim holds until the handler has really stopped, or a retry would run beside it. One that hangs is given up. */
+function stopped(call: Call): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = inBackground(setTimeout(resolve, timerDelay(call.runtime.limits.answerTtlMs)));
+    Promise.resolve(call.straggler)
+      .catch(ignore)
+      .then(() => call.journal?.idle())
+      .then(() => {
+        clearTimeout(timer);
+        resolve();
+      });
+  });
 }

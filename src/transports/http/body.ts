@@ -13,7 +13,12 @@ export function readMessages(visit: Visit, use: Use): void {
   checkContentType(visit.headers);
   const reader = new LimitedReader(visit, use);
   if (Number(visit.headers['content-length']) > visit.limits.messageBytes) throw reader.tooLarge();
-  visit.wire.read(reader);
+  try {
+    visit.wire.read(reader);
+  } catch (error) {
+    // A framework in front has parsed a body that is too deep to be written out again.
+    throw error instanceof RangeError ? overLimit(visit.limits, 'depth', 'The message nests too deep', 400) : error;
+  }
   visit.wire.ifUnfinished(() => reader.startClock());
 }
 
@@ -46,7 +51,8 @@ class LimitedReader implements BodyReader {
     this.#bytes += bytes;
     budgets.input += bytes;
     if (this.#bytes > limits.messageBytes) this.#refuse(this.tooLarge());
-    else if (budgets.input > limits.inputBytes)
+    // Each request is sure of its share, so that a few large stalled bodies cannot shut out ordinary calls.
+    else if (budgets.input > limits.inputBytes && this.#bytes > limits.inputBytes / limits.requests)
       this.#refuse(overLimit(limits, 'inputBytes', 'Too much input is being read'));
     return !this.#over;
   }

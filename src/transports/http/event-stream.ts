@@ -1,10 +1,10 @@
 import type { Occupant } from '../../eras/edge.js';
 import { inBackground, timerDelay } from '../../protocol/awaitable.js';
 import { SSE_TYPE } from './media-types.js';
-import type { Visit } from './visit.js';
+import { LARGE_BODY, type Visit } from './visit.js';
 
 /** A burst written in one turn makes even a fast reader look behind, so it gets a moment to catch up. */
-const CATCH_UP_MS = 100;
+const CATCH_UP_MS = 250;
 /** How soon a client should come back after losing a stream. */
 const RETRY_MS = 1000;
 
@@ -31,11 +31,11 @@ export class EventStream implements Occupant {
     const unbuffered = { 'cache-control': 'no-cache, no-transform', 'x-accel-buffering': 'no' };
     wire.open({ 'content-type': SSE_TYPE, ...unbuffered, ...visit.extraHeaders });
     this.#timers.push(inBackground(setInterval(() => this.comment(), timerDelay(limits.keepAliveMs))));
-    if (expiresAt) this.#timers.push(inBackground(setTimeout(() => this.end(), timerDelay(expiresAt - Date.now()))));
+    if (expiresAt) this.endAfter(expiresAt - Date.now());
     site.edge.add(this);
     wire.onClose(() => {
       this.#unsentBytes = 0;
-      visit.budgets.setUnsent(wire, 0);
+      visit.budgets.sent(wire);
       this.#cleanUp();
     });
   }
@@ -46,6 +46,15 @@ export class EventStream implements Occupant {
 
   send(frame: string, id?: string): boolean {
     return this.write(eventText(frame, id));
+  }
+
+  /** Sends what the client missed. It comes all at once, which does not make the reader slow. */
+  resend(frame: string, id: string): void {
+    const { wire, budgets } = this.#visit;
+    const text = eventText(frame, id);
+    const { length } = text;
+    if (this.open) budgets.queue(wire, length);
+    if (this.open) wire.write(text, () => budgets.sent(wire, length));
   }
 
   /** Gives the client an id to resume from before any message has come. */
@@ -59,10 +68,13 @@ export class EventStream implements Occupant {
 
   write(text: string): boolean {
     if (!this.open) return false;
+    const { wire, budgets } = this.#visit;
     const { length } = text;
-    this.#count(1, length);
+    budgets.queue(wire, length);
     if (!this.open) return false;
-    this.#visit.wire.write(text, () => this.#count(-1, -length));
+    this.#unsentFrames++;
+    this.#unsentBytes += length;
+    wire.write(text, () => this.#sent(length));
     if (this.#isBehind()) this.#catchUp ??= setTimeout(() => this.#dropIfBehind(), CATCH_UP_MS);
     return true;
   }
@@ -72,14 +84,24 @@ export class EventStream implements Occupant {
     this.#cleanUp();
   }
 
+  /** Ends a stream whose last frame is an answer, which shutdown must not cut short. */
+  finish(): void {
+    if (this.open && this.#unsentBytes >= LARGE_BODY) this.#visit.drainAtShutdown();
+    this.end();
+  }
+
+  endAfter(ms: number): void {
+    if (ms < Infinity) this.#timers.push(inBackground(setTimeout(() => this.end(), timerDelay(ms))));
+  }
+
   shutDown(): void {
     this.end();
   }
 
-  #count(frames: number, bytes: number): void {
-    this.#unsentFrames += frames;
-    this.#unsentBytes = Math.max(0, this.#unsentBytes + bytes);
-    this.#visit.budgets.setUnsent(this.#visit.wire, this.#unsentBytes);
+  #sent(bytes: number): void {
+    this.#unsentFrames--;
+    this.#unsentBytes -= bytes;
+    this.#visit.budgets.sent(this.#visit.wire, bytes);
   }
 
   #isBehind(): boolean {
@@ -90,7 +112,8 @@ export class EventStream implements Occupant {
   #dropIfBehind(): void {
     this.#catchUp = undefined;
     if (!this.#isBehind()) return;
-    this.#visit.site.edge.runtime.logger.info({ unsentBytes: this.#unsentBytes }, 'A slow reader was dropped');
+    const about = { limit: 'slowReaderBytes', unsentBytes: this.#unsentBytes };
+    this.#visit.site.edge.runtime.logger.info(about, 'A slow reader was dropped');
     this.#visit.wire.drop();
   }
 

@@ -7,9 +7,10 @@ import type { Visit } from './visit.js';
 
 /** The frames of one response, once it has become a stream. */
 export interface Channel {
+  /** A connection is reading it. */
+  readonly connected: boolean;
   send(frame: string): boolean;
-  /** Returns whether the client was still there. */
-  end(frame: string | undefined): boolean;
+  end(frame: string | undefined): void;
 }
 
 export interface ReplyOptions {
@@ -49,6 +50,10 @@ export class Reply implements Outlet {
       throw invalidRequest(`Accept must allow ${JSON_TYPE} or ${SSE_TYPE}.`, 406);
   }
 
+  get connected(): boolean {
+    return this.#channel?.connected ?? !this.#visit.wire.closed;
+  }
+
   /** For an answer that is not there at once. `onLoss` is called if the client goes before it is. */
   wait(onLoss?: () => void): void {
     const { wire, limits } = this.#visit;
@@ -71,18 +76,18 @@ export class Reply implements Outlet {
   }
 
   end(frame: string | undefined, error?: McpError): boolean {
-    const visit = this.#visit;
-    const present = !visit.wire.closed;
+    const { connected } = this;
     if (--this.#owed === 0) this.#onEnd?.();
-    if (this.#channel)
-      return this.#owed === 0 ? this.#channel.end(frame) : !!frame && this.#channel.send(frame) && present;
-    if (this.#options.batchSize === undefined) this.#respond(frame, error);
+    if (this.#channel) {
+      if (this.#owed === 0) this.#channel.end(frame);
+      else if (frame) this.#channel.send(frame);
+    } else if (this.#options.batchSize === undefined) this.#respond(frame, error);
     else {
       this.#held ??= [];
       if (frame) this.#held.push(frame);
       if (this.#owed === 0) this.#respond(this.#held.length > 0 ? `[${this.#held.join(',')}]` : undefined);
     }
-    return present;
+    return connected;
   }
 
   #respond(frame: string | undefined, error?: McpError): void {
@@ -103,6 +108,7 @@ export class Reply implements Outlet {
     if (this.#channel || !this.streams || this.#visit.wire.closed) return this.#channel;
     this.#channel = this.#options.openChannel?.() ?? plainChannel(this.#visit);
     for (const frame of this.#held ?? []) this.#channel.send(frame);
+    this.#held = undefined;
     return this.#channel;
   }
 }
@@ -111,11 +117,13 @@ function plainChannel(visit: Visit): Channel {
   const stream = new EventStream(visit);
   stream.comment();
   return {
+    get connected() {
+      return stream.open;
+    },
     send: (frame) => stream.send(frame),
     end(frame) {
-      const sent = frame !== undefined && stream.send(frame);
-      stream.end();
-      return sent;
+      if (frame !== undefined) stream.send(frame);
+      stream.finish();
     },
   };
 }

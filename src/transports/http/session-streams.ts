@@ -1,7 +1,9 @@
 /** The streams of a legacy session. Each event is kept in the history, so that `Last-Event-ID` can pick up from it. */
 import type { Session } from '../../eras/legacy/session.js';
-import { andThen, attempt } from '../../protocol/awaitable.js';
+import { type Awaitable, andThen, attempt, deferred, waitAtMost } from '../../protocol/awaitable.js';
 import { invalidRequest } from '../../protocol/errors.js';
+import type { Runtime } from '../../server/runtime.js';
+import type { StreamPosition } from '../../store/store.js';
 import { EventStream } from './event-stream.js';
 import { accepted, SSE_TYPE } from './media-types.js';
 import type { Channel } from './reply.js';
@@ -9,7 +11,41 @@ import type { Visit } from './visit.js';
 
 /** The stream of all that happens outside calls. */
 const STANDING = 'main';
-const EVENT_ID = /^([\w-]{1,64})\.(\d{1,15})$/;
+/** The stream's name, the event's place in it, and for an event with no message, what makes its id unique. */
+const EVENT_ID = /^([\w-]{1,64})\.(\d{1,15})(?:\.\w{1,16})?$/;
+
+/** The open connections of each stream of a session, newest last. A message goes only to the newest. */
+const connections = new WeakMap<Session, Map<string, EventStream[]>>();
+
+function readersOf(session: Session, name: string): EventStream[] {
+  return connections.get(session)?.get(name) ?? [];
+}
+
+function addReader(session: Session, name: string, stream: EventStream): void {
+  const streams = connections.get(session) ?? new Map<string, EventStream[]>();
+  connections.set(session, streams.set(name, [...readersOf(session, name), stream]));
+}
+
+function removeReader(session: Session, name: string, stream: EventStream): void {
+  const others = readersOf(session, name).filter((other) => other !== stream);
+  if (others.length > 0) connections.get(session)?.set(name, others);
+  else connections.get(session)?.delete(name);
+}
+
+/** Sends the first bytes. A resumed stream is primed too, since clients forget an id that its connection never gave. */
+function greet(stream: EventStream, session: Session, name: string, seq: number): void {
+  if (session.traits.primedStreams) stream.prime(`${name}.${seq}.${crypto.randomUUID().slice(0, 8)}`);
+  else stream.comment();
+}
+
+/** A call has one connection at a time: a client that resumes has given up the one before. */
+function takeCallStream(visit: Visit, session: Session, name: string, seq: number, stream: EventStream): void {
+  const earlier = readersOf(session, name);
+  addReader(session, name, stream);
+  for (const other of earlier) other.end();
+  greet(stream, session, name, seq);
+  if (session.traits.primedStreams) stream.endAfter(visit.limits.callStreamMs);
+}
 
 /** The stream that answers one POST. It goes on into the history when its connection is lost. */
 export function openCallChannel(visit: Visit, session: Session): Channel {
@@ -17,14 +53,15 @@ export function openCallChannel(visit: Visit, session: Session): Channel {
   const { history } = runtime.store;
   const { id } = session.record;
   const name = crypto.randomUUID();
-  const stream = new EventStream(visit);
+  const stream: EventStream = new EventStream(visit, () => removeReader(session, name, stream));
+  /** The client has been given an id to come back with. */
+  let resumable = session.traits.primedStreams;
   runtime.unattended(() => history.open(id, name));
-  if (session.traits.primedStreams) stream.prime(`${name}.0`);
-  else stream.comment();
+  takeCallStream(visit, session, name, 0, stream);
   function append(frame: string, last: boolean): void {
     const write = (seq?: number): void => {
       if (frame) stream.send(frame, seq ? `${name}.${seq}` : undefined);
-      if (last) stream.end();
+      if (last) stream.finish();
     };
     // A frame that cannot be kept can still be sent.
     attempt(
@@ -34,15 +71,15 @@ export function openCallChannel(visit: Visit, session: Session): Channel {
     );
   }
   return {
+    get connected() {
+      return readersOf(session, name).at(-1)?.open ?? false;
+    },
     send(frame) {
-      append(frame, false);
-      return true;
+      resumable ||= stream.open;
+      if (resumable) append(frame, false);
+      return resumable;
     },
-    end(frame) {
-      const present = stream.open;
-      append(frame ?? '', true);
-      return present;
-    },
+    end: (frame) => append(frame ?? '', true),
   };
 }
 
@@ -67,49 +104,75 @@ export function checkAcceptsStream({ headers }: Visit): void {
 /** Serves a GET: the rest of a call's stream, or else the standing one. */
 export async function serveGet(visit: Visit, session: Session): Promise<void> {
   const { history } = visit.site.edge.runtime.store;
-  const { id } = session.record;
   const [, name = '', seen] = EVENT_ID.exec(visit.headers['last-event-id']?.trim() ?? '') ?? [];
   // An id that is not from this session is like none at all.
-  const position = name && name !== STANDING ? await history.position(id, name) : undefined;
+  const position = name && name !== STANDING ? await history.position(session.record.id, name) : undefined;
   if (!position) return serveStanding(visit, session, name === STANDING ? Number(seen) : Infinity);
+  const from = Math.min(Number(seen), position.seq);
   // 204 tells an SSE client to stop coming back.
-  if (position.ended && Number(seen) >= position.seq) return visit.respond(204);
+  if (position.ended && !(await hasMessagesLeft(visit, session, name, from, position))) return visit.respond(204);
+  follow(visit, session, name, from, position, (stream) => takeCallStream(visit, session, name, from, stream));
+}
+
+/** The last event of a cancelled call holds no message. */
+async function hasMessagesLeft(
+  { site, limits }: Visit,
+  { record }: Session,
+  name: string,
+  from: number,
+  { seq }: StreamPosition,
+): Promise<boolean> {
+  if (from !== seq - 1) return from < seq;
+  const read = deferred();
+  let left = false;
+  const unfollow = site.edge.runtime.store.history.follow(record.id, name, from, ({ frame }) => {
+    left = frame !== '';
+    read.resolve();
+  });
+  await waitAtMost(limits.keepAliveMs, read.promise).finally(unfollow);
+  return left;
+}
+
+/** Opens a connection to a stream, and sends it every event after `from`. */
+function follow(
+  visit: Visit,
+  session: Session,
+  name: string,
+  from: number,
+  position: StreamPosition,
+  start: (stream: EventStream) => void,
+): void {
   let unfollow: (() => void) | undefined;
-  const stream = openSessionStream(visit, session, () => unfollow?.());
-  stream.comment();
-  unfollow = history.follow(id, name, Number(seen), ({ seq, frame, last }) => {
-    if (frame) stream.send(frame, `${name}.${seq}`);
-    if (last) stream.end();
+  const stream = openSessionStream(visit, session, () => {
+    unfollow?.();
+    removeReader(session, name, stream);
+  });
+  start(stream);
+  unfollow = visit.site.edge.runtime.store.history.follow(session.record.id, name, from, ({ seq, frame, last }) => {
+    if (frame && seq <= position.seq) stream.resend(frame, `${name}.${seq}`);
+    else if (frame && readersOf(session, name).at(-1) === stream) stream.send(frame, `${name}.${seq}`);
+    if (last) stream.finish();
   });
   if (!stream.open) unfollow();
 }
 
-/** The GET connections of each session, newest last. A message may go to only one, and the newest is likeliest alive. */
-const readers = new WeakMap<Session, EventStream[]>();
-
-function serveStanding(visit: Visit, session: Session, seen: number): void | Promise<void> {
+function serveStanding(visit: Visit, session: Session, seen: number): Awaitable<void> {
   const { runtime } = visit.site.edge;
-  const { history } = runtime.store;
-  const { id } = session.record;
-  return andThen(history.open(id, STANDING), (position) => {
+  return andThen(runtime.store.history.open(session.record.id, STANDING), (position) => {
     const from = Math.min(seen, position.seq);
-    const open = readers.get(session) ?? [];
-    let unfollow: (() => void) | undefined;
-    const stream = openSessionStream(visit, session, () => {
-      unfollow?.();
-      open.splice(open.indexOf(stream), 1);
+    follow(visit, session, STANDING, from, position, (stream) => {
+      addReader(session, STANDING, stream);
+      greet(stream, session, STANDING, from);
     });
-    open.push(stream);
-    readers.set(session, open);
-    if (session.traits.primedStreams && seen === Infinity) stream.prime(`${STANDING}.${from}`);
-    else stream.comment();
-    unfollow = history.follow(id, STANDING, from, ({ seq, frame }) => {
-      if (open.at(-1) === stream) stream.send(frame, `${STANDING}.${seq}`);
-    });
-    if (!stream.open) unfollow();
-    session.attach(visit, (frame) => {
-      runtime.unattended(() => history.append(id, STANDING, frame, false));
-      return open.length > 0;
-    });
+    // The session listens on after this connection has gone, and must not keep its socket in memory.
+    const { auth, caller, headers, locals, stateless } = visit;
+    session.attach({ auth, caller, headers, locals, stateless }, standingSender(runtime, session));
   });
+}
+
+function standingSender(runtime: Runtime, session: Session): (frame: string) => boolean {
+  return (frame) => {
+    runtime.unattended(() => runtime.store.history.append(session.record.id, STANDING, frame, false));
+    return readersOf(session, STANDING).length > 0;
+  };
 }

@@ -1,4 +1,4 @@
-import type { Edge } from '../../eras/edge.js';
+import type { Edge, Occupant } from '../../eras/edge.js';
 import { isPromise } from '../../protocol/awaitable.js';
 import type { HeaderMap } from '../../protocol/context.js';
 import { ErrorCode, McpError, Refusal } from '../../protocol/errors.js';
@@ -22,7 +22,7 @@ export interface Site {
 }
 
 /** Anything smaller goes straight into the socket's own buffer. */
-const LARGE_BODY = 64 * 1024;
+export const LARGE_BODY = 64 * 1024;
 
 /** One HTTP request to the endpoint: where it came from, and the ways to answer it. */
 export class Visit implements Origin {
@@ -84,8 +84,17 @@ export class Visit implements Origin {
     const headers: ResponseHeaders = body ? { 'content-type': type } : {};
     wire.respond(status, this.extraHeaders ? { ...headers, ...this.extraHeaders } : headers, body);
     if (body.length < LARGE_BODY) return;
-    this.budgets.setUnsent(wire, body.length);
-    wire.onClose(() => this.budgets.setUnsent(wire, 0));
+    wire.onClose(() => this.budgets.sent(wire));
+    this.budgets.queue(wire, body.length);
+    this.drainAtShutdown();
+  }
+
+  /** Makes shutdown wait until the response, which has been ended, is also sent. */
+  drainAtShutdown(): void {
+    const { edge } = this.site;
+    const sending: Occupant = { drains: true, shutDown: () => this.wire.drop() };
+    edge.add(sending);
+    this.wire.onClose(() => edge.remove(sending));
   }
 
   refuse(error: McpError, id = this.requestId): void {
