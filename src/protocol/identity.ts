@@ -18,7 +18,11 @@ export function callerOf(identity: Identity | undefined): string {
 }
 
 export function hasScopes(identity: Identity | undefined, scopes: readonly string[] | undefined): boolean {
-  return scopes === undefined || scopes.every((scope) => identity?.scopes?.includes(scope));
+  if (scopes === undefined) return true;
+  // A host may hand over OAuth's own form, in which `includes` would find "pay" in "payroll".
+  const held: readonly string[] | string = identity?.scopes ?? ('' as string);
+  const list = typeof held === 'string' ? held.split(' ') : held;
+  return scopes.every((scope) => list.includes(scope));
 }
 
 export function isInAudience(identity: Identity | undefined, audience: Audience): boolean {

@@ -4,56 +4,88 @@ import type { Logger, LogMethod } from '../protocol/logger.js';
 
 const REDACTED = '[redacted]';
 
-/** The one list of what never reaches a log: fields by their name, and text by its look. */
-const SECRET_FIELDS = /^(.*authorization|.*cookie|.*token|.*secret|password|.*api[-_]?key|requestState)$/i;
-const SESSION_FIELDS = /session[-_]?id$/i;
+/** The one list of what never reaches a log: values by their name, in a field or in text, and text by its look. */
+const SECRET_NAMES = 'authorization|cookie|token|secret|password|api[-_]?key|requestState';
+const SESSION_NAMES = 'session[-_]?id';
 const SECRET_TEXT = [
-  /\bBearer\s+[\w.~+/-]{8,}=*/gi,
+  /\b(?:Bearer|Basic|DPoP) (?![a-z]{1,12}(?![\w~+/=-]|\.\w))[\w.~+/-]+=*/g, // but not "Bearer tokens"
   /(?<![\w-])eyJ[\w-]+\.[\w-]+\.[\w-]*/g, // a JWT
   /\bds1\.[\w-]{32,}/g, // something we sealed
   /(?<=:\/\/)[^\s/:@]*:[^\s/@]+(?=@)/g, // credentials in a URL
-  /(?<=sessionId=)[\w%-]+/gi,
 ];
+
+const SECRET_FIELD = new RegExp(`(?:${SECRET_NAMES})$`, 'i');
+const SESSION_FIELD = new RegExp(`${SESSION_NAMES}$`, 'i');
+const NAMES = `(?:${SECRET_NAMES}|${SESSION_NAMES})`;
+/** The name is the first group: `"token": "…"`, a header's line, or `token=…`. */
+const NAMED_IN_TEXT = [
+  new RegExp(String.raw`(${NAMES}\\?["']?: ?\\?["'])[^"'\n]+`, 'gi'),
+  new RegExp(String.raw`((?:authorization|cookie|api[-_]?key|${SESSION_NAMES}): ?)[^\s"'\\][^\n]*`, 'gi'),
+  new RegExp(`(${NAMES}=)[^\\s&;"']+`, 'gi'),
+];
+
 /** Enough of a session id to follow it through a log. */
 const SESSION_PREFIX = 8;
+/** Much of what is logged comes from a client, who must not fill the disk with one request. */
+const LONGEST_TEXT = 8192;
+const MOST_VALUES = 500;
 const DEEPEST = 6;
 
-function redactText(text: string, secrets: readonly string[]): string {
-  return [...secrets, ...SECRET_TEXT].reduce<string>((rest, secret) => rest.replaceAll(secret, REDACTED), text);
-}
-
-function redact(value: unknown, secrets: readonly string[], depth = 0): unknown {
-  if (typeof value === 'string') return redactText(value, secrets);
-  if (typeof value === 'bigint') return String(value);
-  if (typeof value !== 'object' || value === null || value instanceof Date) return value;
-  if (depth > DEEPEST) return '[too deep]';
-  if (Array.isArray(value)) return value.map((item) => redact(item, secrets, depth + 1));
-  // An error's other properties often hold the whole request that failed.
-  const fields = value instanceof Error ? errorFields(value) : value;
-  const redactField = ([name, field]: [string, unknown]): [string, unknown] => {
-    if (field === undefined) return [name, field];
-    if (SECRET_FIELDS.test(name)) return [name, REDACTED];
-    if (SESSION_FIELDS.test(name)) return [name, sessionPrefix(String(field))];
-    return [name, redact(field, secrets, depth + 1)];
-  };
-  return Object.fromEntries(Object.entries(fields).map(redactField));
-}
-
-function sessionPrefix(id: string): string {
+export function sessionPrefix(id: string): string {
   return id.slice(0, Math.min(SESSION_PREFIX, id.length / 2));
 }
 
-function errorFields(error: Error & { code?: unknown }): JsonObject {
-  return { type: error.name, message: error.message, code: error.code, stack: error.stack, cause: error.cause };
+/** `text` with nothing from the list above, and none of `secrets`. */
+export function redactText(text: string, secrets: readonly string[] = []): string {
+  // Twice what is kept is searched, so that the cut does not leave the first half of a secret unrecognised.
+  let rest = text.slice(0, 2 * LONGEST_TEXT + Math.max(0, ...secrets.map(({ length }) => length)));
+  for (const secret of [...secrets, ...SECRET_TEXT]) if (secret) rest = rest.replaceAll(secret, REDACTED);
+  for (const named of NAMED_IN_TEXT) rest = rest.replace(named, `$1${REDACTED}`);
+  return text.length > LONGEST_TEXT ? `${rest.slice(0, LONGEST_TEXT)}…` : rest;
 }
 
-/** A logger that passes on nothing from the list above, and none of `secrets`. */
-export function redacting(logger: Logger, secrets: readonly string[] = []): Logger {
-  const method =
-    (level: keyof Logger): LogMethod =>
-    (fields, message) => {
-      if (logger[level] !== ignore) logger[level](redact(fields, secrets) as JsonObject, redactText(message, secrets));
+/** An error's other properties often hold the whole request that failed. */
+function entriesOf(value: object): [string, unknown][] {
+  if (!(value instanceof Error)) return Object.entries(value);
+  const { name, message, code, stack, cause, errors } = value as AggregateError & { code?: unknown };
+  return Object.entries({ type: name, message, code, stack, cause, errors });
+}
+
+function redact(fields: JsonObject, secrets: readonly string[]): JsonObject {
+  let left = MOST_VALUES;
+  function copy(value: unknown, depth: number): unknown {
+    if (--left < 0 || depth > DEEPEST) return '[left out]';
+    if (typeof value === 'string' || typeof value === 'bigint' || value instanceof URL) {
+      return redactText(String(value), secrets);
+    }
+    // A `toJSON` would bring the original back.
+    if (typeof value === 'function') return undefined;
+    if (typeof value !== 'object' || value === null || value instanceof Date) return value;
+    if (ArrayBuffer.isView(value)) return `[${value.byteLength} bytes]`;
+    if (Array.isArray(value)) return value.slice(0, left).map((item) => copy(item, depth + 1));
+    const copyField = ([name, field]: [string, unknown]): [string, unknown] => {
+      if (SECRET_FIELD.test(name)) return [name, REDACTED];
+      if (SESSION_FIELD.test(name)) return [name, sessionPrefix(String(field))];
+      return [redactText(name, secrets), copy(field, depth + 1)];
     };
+    const entries = entriesOf(value).filter(([, field]) => field !== undefined);
+    return Object.fromEntries(entries.slice(0, left).map(copyField));
+  }
+  return copy(fields, 0) as JsonObject;
+}
+
+/** A logger that passes on nothing from the list above, and none of `secrets`. It never throws. */
+export function redacting(logger: Logger, secrets: readonly string[] = []): Logger {
+  function method(level: keyof Logger): LogMethod {
+    if (logger[level] === ignore) return ignore;
+    return (fields, message) => {
+      try {
+        logger[level](redact(fields, secrets), redactText(message, secrets));
+      } catch {
+        // There is nowhere left to report it, and the request must still be answered.
+      }
+    };
+  }
   return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
 }
 

@@ -18,9 +18,11 @@ export function corsHeaders(origin: string): ResponseHeaders {
 export function preflightHeaders(headers: HeaderMap): ResponseHeaders {
   // Each tool may name Mcp-Param headers of its own, so whatever is asked for is allowed too.
   const asked = headers['access-control-request-headers']?.match(/[\w!#$%&'*+.^`|~-]+/g) ?? [];
+  const others = asked.filter((name) => !MCP_HEADERS.some((known) => known.toLowerCase() === name.toLowerCase()));
   return {
     'access-control-allow-methods': 'GET, POST, DELETE, OPTIONS',
-    'access-control-allow-headers': [...MCP_HEADERS, ...asked].join(', '),
+    'access-control-allow-headers': [...MCP_HEADERS, ...others].join(', '),
     'access-control-max-age': 7200,
+    vary: 'Origin, Access-Control-Request-Headers',
   };
 }

@@ -9,69 +9,86 @@ import {
   unavailable,
 } from '../../protocol/errors.js';
 import { callerOf } from '../../protocol/identity.js';
-import { defined, type JsonObject } from '../../protocol/json.js';
+import type { JsonObject } from '../../protocol/json.js';
 import { redacting } from '../../server/log.js';
 import type { Runtime } from '../../server/runtime.js';
+import { addressOf } from './addresses.js';
 import type { Authenticator, EndpointOptions, RateLimit } from './options.js';
+import { ProtectedResource } from './protected-resource.js';
 import type { Visit } from './visit.js';
 import type { Wire } from './wire.js';
 
-export const METADATA_PATH = '/.well-known/oauth-protected-resource';
+export { METADATA_PATH } from './protected-resource.js';
 
-class Unauthorized extends Refusal {
-  /** A token was sent. */
-  readonly rejected: boolean;
+export class Unauthorized extends Refusal {
+  /** What is wrong with the token. Undefined when none was sent. */
+  readonly reason: string | undefined;
 
-  constructor(rejected: boolean) {
-    const message = rejected
-      ? 'The token is not valid here, or has expired.'
-      : 'Send a token: Authorization: Bearer <token>.';
+  constructor(reason?: string) {
+    const message = reason ? `The token was refused. ${reason}` : 'Send a token: Authorization: Bearer <token>.';
     super(401, ErrorCode.Unauthorized, message);
-    this.rejected = rejected;
+    this.reason = reason;
   }
 }
 
 export class Gate {
   readonly #runtime: Runtime;
   readonly #auth: Authenticator | undefined;
+  readonly #resource: ProtectedResource | undefined;
   readonly #rateLimit: RateLimit | undefined;
   readonly #path: string;
+  #lastFailure: unknown;
 
-  constructor(runtime: Runtime, { auth, rateLimit }: EndpointOptions, path: string) {
+  constructor(runtime: Runtime, options: EndpointOptions, path: string) {
+    const { auth, rateLimit } = options;
     if (auth && typeof auth.verify !== 'function') {
       throw new DefinitionError('INVALID_OPTION', '`auth` takes jwt() or bearer() from dragoman-mcp/auth.');
     }
-    if (rateLimit && !(rateLimit.max > 0 && rateLimit.windowMs > 0)) {
-      throw new DefinitionError('INVALID_OPTION', '`rateLimit` needs `max` and `windowMs`, both above zero.');
+    if (rateLimit && !(rateLimit.max > 0 && rateLimit.windowMs > 0 && Number.isFinite(rateLimit.windowMs))) {
+      throw new DefinitionError('INVALID_OPTION', '`rateLimit` needs `max` and `windowMs`, both numbers above zero.');
     }
     this.#runtime = runtime;
     this.#auth = auth;
+    this.#resource = auth ? new ProtectedResource(runtime, auth, options, path) : undefined;
     this.#rateLimit = rateLimit;
     this.#path = path;
   }
 
   get hasMetadata(): boolean {
-    return this.#auth !== undefined;
+    return this.#resource !== undefined;
   }
 
   admit(visit: Visit): Awaitable<void> {
-    if (!this.#auth || visit.auth) return this.count(visit);
-    return andThen(this.#authenticate(this.#auth, visit), () => this.count(visit));
+    const auth = this.#auth;
+    if (!auth || visit.auth) return this.count(visit);
+    return attempt(
+      () => this.#authenticate(auth, visit),
+      () => this.count(visit),
+      // With no caller, a refused request counts against its address.
+      (refusal) => andThen(this.count(visit), () => Promise.reject(refusal)),
+    );
   }
 
   #authenticate(auth: Authenticator, visit: Visit): Awaitable<void> {
-    const token = /^Bearer +(\S+) *$/i.exec(visit.headers.authorization ?? '')?.[1];
-    if (!token) throw new Unauthorized(false);
+    const token = /^Bearer[ \t]+(\S.*)$/i.exec(visit.headers.authorization ?? '')?.[1]?.trimEnd();
+    if (!token) throw new Unauthorized();
+    if (/\s/.test(token)) throw new Unauthorized('It has a space in it.');
     return attempt(
       () => auth.verify(token),
       (verified) => {
-        if (!verified || (verified.expiresAt ?? Infinity) <= Date.now()) throw new Unauthorized(true);
+        if (!verified) throw new Unauthorized('It is not valid here.');
+        if (!((verified.expiresAt ?? Infinity) > Date.now())) throw new Unauthorized('It has expired.');
         visit.auth = verified.identity;
         visit.caller = callerOf(verified.identity);
         visit.expiresAt = verified.expiresAt;
       },
       (err) => {
-        redacting(this.#runtime.logger, [token]).error({ err }, 'A token could not be checked');
+        if (err instanceof Unauthorized || err instanceof MissingScopeError) throw err;
+        // All the requests that waited for one fetch of the keys share its failure.
+        if (err !== this.#lastFailure) {
+          redacting(this.#runtime.logger, [token]).error({ err }, 'A token could not be checked');
+        }
+        this.#lastFailure = err;
         throw unavailable('The token could not be checked just now.');
       },
     );
@@ -81,11 +98,9 @@ export class Gate {
   count({ caller, wire }: Visit): Awaitable<void> {
     if (!this.#rateLimit) return;
     const { max, windowMs, addressHeader } = this.#rateLimit;
-    // A client can put what it likes at the front of the list; our proxy writes the end.
-    const forwarded =
-      addressHeader && wire.headers[addressHeader.toLowerCase()]?.split(',').at(-1)?.trim().slice(0, 64);
-    const key = `${this.#path} ${windowMs} ${caller || forwarded || wire.address}`;
-    return andThen(this.#runtime.store.rates.hit(key, windowMs), ({ count, resetMs }) => {
+    const who = caller ? `caller ${caller}` : `address ${addressOf(wire, addressHeader)}`;
+    const hit = this.#runtime.store.rates.hit(`${this.#path} ${windowMs} ${who}`, windowMs);
+    return andThen(hit, ({ count, resetMs }) => {
       if (count <= max) return;
       const message = `Too many requests (rateLimit is ${max} in ${windowMs} ms).`;
       throw new Refusal(429, ErrorCode.LimitExceeded, message, { limit: 'rateLimit', max, retryAfterMs: resetMs });
@@ -94,34 +109,24 @@ export class Gate {
 
   /** The document of RFC 9728, for the endpoint at `path`. */
   metadata(wire: Wire, path: string): JsonObject {
-    return defined({
-      resource: this.#auth?.resource ?? `${siteOf(wire)}${path}`,
-      resource_name: this.#runtime.info.title ?? this.#runtime.info.name,
-      authorization_servers: this.#auth?.authorizationServers,
-      scopes_supported: this.#auth?.scopes,
-      bearer_methods_supported: ['header'],
-    });
+    return this.#resource?.metadata(wire, path) ?? {};
   }
 
   /** The `WWW-Authenticate` header that goes with an error, if any does. */
-  challenge(error: McpError, { wire, path }: Visit): string | undefined {
+  challenge(error: McpError, { wire }: Visit): string | undefined {
     const lacksScope = error instanceof MissingScopeError;
     if (!lacksScope && !(error instanceof Unauthorized)) return undefined;
-    const resource = this.#auth?.resource ? new URL(this.#auth.resource) : undefined;
+    // Some clients ask for just the scopes named here, so those that every request needs are named too.
+    const scopes = new Set([...(this.#auth?.scopes ?? []), ...(lacksScope ? error.scopes : [])]);
     const fields = {
-      error: lacksScope ? 'insufficient_scope' : error.rejected && 'invalid_token',
-      scope: (lacksScope ? error.scopes : this.#auth?.scopes)?.join(' '),
-      resource_metadata:
-        this.#auth &&
-        `${resource?.origin ?? siteOf(wire)}${METADATA_PATH}${(resource?.pathname ?? path).replace(/\/$/, '')}`,
+      error: lacksScope ? 'insufficient_scope' : error.reason && 'invalid_token',
+      error_description: !lacksScope && error.reason && error.message,
+      scope: [...scopes].join(' '),
+      resource_metadata: this.#resource?.metadataUrl(wire),
     };
     const quoted = Object.entries(fields).flatMap(([name, value]) =>
       value ? `${name}="${value.replace(/[^ -~]|["\\]/g, '')}"` : [],
     );
     return `Bearer ${quoted.join(', ')}`;
   }
-}
-
-function siteOf({ secure, headers }: Wire): string {
-  return `${secure || headers['x-forwarded-proto']?.startsWith('https') ? 'https' : 'http'}://${headers.host}`;
 }

@@ -1,0 +1,40 @@
+import { type Awaitable, andThen } from '../protocol/awaitable.js';
+import type { Identity } from '../protocol/identity.js';
+import type { Authenticator } from '../transports/http/options.js';
+import { admitted, checkOptions, invalidOption, isWebUrl } from './settings.js';
+
+export interface BearerOptions {
+  /** The authorization server where clients get their tokens, if they use OAuth. */
+  issuer?: string;
+  /** This server's public URL. By default, the one that the request came to. */
+  resource?: string;
+  /** Every token needs these, and clients are told to ask for them. */
+  scopes?: readonly string[];
+}
+
+/** `expiresAt`, in milliseconds as from `Date.now()`, ends the token's streams. */
+type Holder = Identity & { expiresAt?: number };
+
+/** Checks tokens with your own function. It returns nothing for a bad token, and throws when it cannot tell. */
+export function bearer(
+  identify: (token: string) => Awaitable<Holder | undefined | null>,
+  options: BearerOptions = {},
+): Authenticator {
+  if (typeof identify !== 'function') throw invalidOption('bearer() takes a function from a token to an identity.');
+  checkOptions('bearer()', options, ['issuer', 'resource', 'scopes']);
+  const { issuer, resource, scopes } = options;
+  if (![issuer, resource].every((url) => url === undefined || isWebUrl(url))) {
+    throw invalidOption('The `issuer` and `resource` of bearer() must be whole URLs, such as https://example.com.');
+  }
+  return {
+    resource,
+    authorizationServers: issuer === undefined ? undefined : [issuer],
+    scopes,
+    verify: (token) =>
+      andThen(identify(token), (holder) => {
+        if (!holder) return undefined;
+        const { expiresAt, ...identity } = holder;
+        return { identity: admitted(identity, scopes), expiresAt: expiresAt == null ? undefined : Number(expiresAt) };
+      }),
+  };
+}

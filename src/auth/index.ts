@@ -1,0 +1,3 @@
+export type { Authenticator } from '../transports/http/options.js';
+export { type BearerOptions, bearer } from './bearer.js';
+export { type JwtOptions, jwt } from './jwt.js';

@@ -1,0 +1,112 @@
+import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import { ignore, waitAtMost } from '../protocol/awaitable.js';
+import { Unauthorized } from '../transports/http/gate.js';
+import { discoverKeys, FETCH_TIMEOUT_MS } from './discovery.js';
+
+/** Older keys are fetched again, so that one the issuer has withdrawn stops working. */
+const FRESH_MS = 10 * 60_000;
+/** While the issuer is down, the keys in hand serve up to this age. */
+const STALE_MS = 60 * 60_000;
+/** Anyone can send a token with an unknown key, and must not flood the issuer by it. */
+const PAUSE_MS = 1000;
+/** For an issuer whose clock is ahead. The gate holds a token to its expiry to the millisecond. */
+const CLOCK_SKEW_S = 60;
+
+class KeysUnavailable extends Error {
+  override name = 'KeysUnavailable';
+}
+
+/** One issuer's public keys. jose fetches and reads them; this decides when. */
+export class IssuerKeys {
+  readonly #issuer: string;
+  readonly #jwksUrl: string | undefined;
+  #keys: JWTVerifyGetKey | undefined;
+  #loadedAt = -Infinity;
+  #triedAt = -Infinity;
+  #loading: Promise<JWTVerifyGetKey> | undefined;
+  /** Why the last try failed, if it did. */
+  #failure: KeysUnavailable | undefined;
+
+  constructor(issuer: string, jwksUrl: string | undefined) {
+    this.#issuer = issuer;
+    this.#jwksUrl = jwksUrl;
+  }
+
+  /** The claims of a token that this issuer signed. Throws `Unauthorized` for any other. */
+  async verify(token: string): Promise<JWTPayload> {
+    try {
+      return await this.#verifyWith((...args) => this.#keyFor(...args), token);
+    } catch (error) {
+      if (error instanceof KeysUnavailable) throw error;
+      // Keys without ids leave it open which one signed.
+      for await (const key of error instanceof errors.JWKSMultipleMatchingKeys ? error : []) {
+        const claims = await this.#verifyWith(() => key, token).catch(ignore);
+        if (claims) return claims;
+      }
+      throw new Unauthorized(reasonFor(error));
+    }
+  }
+
+  async #verifyWith(getKey: JWTVerifyGetKey, token: string): Promise<JWTPayload> {
+    const checks = { issuer: this.#issuer, requiredClaims: ['exp'], clockTolerance: CLOCK_SKEW_S };
+    return (await jwtVerify(token, getKey, checks)).payload;
+  }
+
+  async #keyFor(...args: Parameters<JWTVerifyGetKey>): Promise<Awaited<ReturnType<JWTVerifyGetKey>>> {
+    const held = this.#keys;
+    const keys = await this.#current();
+    try {
+      return await keys(...args);
+    } catch (error) {
+      if (keys !== held || !(error instanceof errors.JWKSNoMatchingKey)) throw error;
+      return (await this.#load())(...args);
+    }
+  }
+
+  async #current(): Promise<JWTVerifyGetKey> {
+    const held = this.#keys;
+    const age = Date.now() - this.#loadedAt;
+    if (!held || age > STALE_MS) return this.#load();
+    if (age <= FRESH_MS) return held;
+    const loading = this.#load().catch(() => held);
+    // Only the first requests wait for an issuer that has hung.
+    return this.#failure ? held : loading;
+  }
+
+  #load(): Promise<JWTVerifyGetKey> {
+    const pause = Math.min(PAUSE_MS, this.#triedAt + PAUSE_MS - Date.now());
+    if (this.#failure && pause > 0) return Promise.reject(this.#failure);
+    // A token signed with a brand-new key waits out the pause, where a refusal would sign its user out.
+    this.#loading ??= waitAtMost(pause)
+      .then(() => this.#fetch())
+      .finally(() => {
+        this.#loading = undefined;
+        this.#triedAt = Date.now();
+      });
+    return this.#loading;
+  }
+
+  async #fetch(): Promise<JWTVerifyGetKey> {
+    try {
+      const url = new URL(this.#jwksUrl ?? (await discoverKeys(this.#issuer)));
+      const timing = { cacheMaxAge: Infinity, cooldownDuration: Infinity, timeoutDuration: FETCH_TIMEOUT_MS };
+      const keys = createRemoteJWKSet(url, timing);
+      await keys.reload();
+      this.#keys = keys;
+      this.#loadedAt = Date.now();
+      this.#failure = undefined;
+      return keys;
+    } catch (cause) {
+      this.#failure = new KeysUnavailable(`The keys of ${this.#issuer} could not be fetched.`, { cause });
+      throw this.#failure;
+    }
+  }
+}
+
+function reasonFor(error: unknown): string {
+  if (error instanceof errors.JWTExpired) return 'It has expired.';
+  if (error instanceof errors.JWTClaimValidationFailed) {
+    return `Its ${error.claim} claim is ${error.reason === 'missing' ? 'missing' : 'not accepted here'}.`;
+  }
+  return 'It is not a JWT that the issuer signed.';
+}

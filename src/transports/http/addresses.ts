@@ -1,0 +1,21 @@
+import type { Wire } from './wire.js';
+
+/** One subscriber is given a whole /64, and can change the rest of the address at will. */
+function network(ipv6: string): string {
+  const [head = [], tail = []] = ipv6.split('::').map((half) => half.split(':').filter(Boolean));
+  const zeros = Array<string>(Math.max(0, 8 - head.length - tail.length)).fill('0');
+  return [...head, ...zeros, ...tail]
+    .slice(0, 4)
+    .map((group) => Number.parseInt(group, 16))
+    .join(':');
+}
+
+/** What the rate limit knows an anonymous client by. `header` is where a trusted proxy writes the address. */
+export function addressOf(wire: Wire, header: string | undefined): string {
+  // A client can put what it likes at the front of the list; our proxy writes the end.
+  const forwarded = header && wire.headers[header.toLowerCase()]?.split(',').at(-1)?.trim();
+  const address = (forwarded || wire.address || '').slice(0, 64);
+  // Some proxies add the port, and a dual-stack socket writes IPv4 as IPv6.
+  const ipv4 = /(?:^|[:=])(\d{1,3}(?:\.\d{1,3}){3})\b/.exec(address)?.[1];
+  return ipv4 ?? (address.includes(':') ? network(/\[(.*)\]/.exec(address)?.[1] ?? address) : address);
+}
