@@ -1,5 +1,15 @@
-import { invalidRequest, type McpError } from '../protocol/errors.js';
-import { errorFrame, type Message, parseFrame, type RequestId, type RequestMessage } from '../protocol/frames.js';
+import { invalidRequest } from '../protocol/errors.js';
+import {
+  errorFrame,
+  type Message,
+  notificationFrame,
+  parseFrame,
+  type RequestId,
+  type RequestMessage,
+  unread,
+} from '../protocol/frames.js';
+import { overLimit } from '../protocol/limits.js';
+import { CANCELLED } from '../protocol/methods.js';
 import { MODERN, type RevisionTraits } from '../protocol/revisions.js';
 import type { Origin } from '../server/calls/peer.js';
 import type { Link } from '../server/service.js';
@@ -42,13 +52,14 @@ export class Connection {
       return;
     }
     const refusal = checkBatch(parsed, this.#traits);
-    if (refusal) this.refuse(refusal);
+    if (refusal) this.#pipe.answer(errorFrame(this.#traits.unknownId, refusal));
     else this.#serveBatch(parsed);
   }
 
-  /** Answers a frame that could not be read. */
-  refuse(error: McpError): void {
-    this.#pipe.answer(errorFrame(this.#traits.unknownId, error));
+  /** Takes the two ends of a frame that was too large to hold. */
+  receiveOversized(head: string, tail: string): void {
+    const error = overLimit(this.#edge.runtime.limits, 'messageBytes', 'The message is too large');
+    this.#serve(unread(head, tail, error), undefined);
   }
 
   /** Nothing more will come, so no question can be answered. */
@@ -85,6 +96,8 @@ export class Connection {
         if (running) this.#running.delete(running.requestId);
         if (collect) collect(frame);
         else if (frame) pipe.answer(frame);
+        // A pipe has no stream of its own to close, so the end of a subscription is told in words.
+        if (frame && running?.listens) pipe.answer(notificationFrame(CANCELLED, { requestId: running.requestId }));
         return true;
       },
     };
@@ -98,7 +111,7 @@ export class Connection {
   }
 
   #hear(message: Exclude<Message, { kind: 'request' | 'invalid' }>): void {
-    if (message.kind === 'notification' && message.method === 'notifications/cancelled') {
+    if (message.kind === 'notification' && message.method === CANCELLED) {
       this.#running.get(message.params.requestId as RequestId)?.cancel();
     }
     this.#session.hear(message);

@@ -48,7 +48,8 @@ export function namesModernRevision(named: unknown): boolean {
 }
 
 export function unsupportedRevision(requested: string): Refusal {
-  const message = `The protocol version ${quote(requested)} is not supported here.`;
+  const problem = traitsOf(requested) ? 'needs a session opened with initialize' : 'is not supported here';
+  const message = `The protocol version ${quote(requested)} ${problem}.`;
   return new Refusal(400, ErrorCode.UnsupportedRevision, message, { supported: SUPPORTED, requested });
 }
 
@@ -169,7 +170,7 @@ class ModernExchange extends Exchange {
     if (method !== 'server/discover' || !_meta[Meta.serverInfo]) _meta[Meta.serverInfo] = info;
     if (this.listens) _meta[Meta.subscriptionId] = this.requestId;
     if (whole.resultType === 'complete' && carriesCacheHints(method)) {
-      whole.ttlMs ??= 0;
+      whole.ttlMs = Math.min(Math.max(Math.floor(Number(whole.ttlMs)) || 0, 0), Number.MAX_SAFE_INTEGER);
       whole.cacheScope ??= 'private';
     }
     return JSON.stringify(whole);

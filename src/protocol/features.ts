@@ -1,7 +1,7 @@
 import { UnsupportedFeatureError } from './errors.js';
 import type { RequestId } from './frames.js';
 import { isObject, type JsonObject } from './json.js';
-import { ACKNOWLEDGED, isListChange, RESOURCE_UPDATED, TASK_UPDATED } from './methods.js';
+import { ACKNOWLEDGED, CANCELLED, isListChange, RESOURCE_UPDATED, TASK_UPDATED } from './methods.js';
 import type { RevisionTraits } from './revisions.js';
 import { type ClientCapabilities, LOG_LEVELS, type LogLevel, type Question, TASKS_EXTENSION } from './types.js';
 
@@ -31,7 +31,7 @@ const RULES = {
   elicitation: {
     // An empty `elicitation` dates from before there were two modes, and means forms.
     holds: ({ canAsk, traits, capabilities: { elicitation } }) =>
-      canAsk && traits.elicitation && isObject(elicitation) && Boolean(elicitation.form || !elicitation.url),
+      canAsk && traits.elicitation && !!elicitation && Boolean(elicitation.form || !elicitation.url),
     needs: { elicitation: { form: {} } },
   },
   'elicitation.url': {
@@ -84,7 +84,7 @@ function featureOfQuestion(method: string, params: JsonObject = {}): Feature {
     case 'elicitation/create':
       return params.mode === 'url' ? 'elicitation.url' : 'elicitation';
     case 'sampling/createMessage':
-      return params.tools || params.toolChoice ? 'sampling.tools' : 'sampling';
+      return params.tools || params.toolChoice || mentionsTools(params.messages) ? 'sampling.tools' : 'sampling';
     case 'roots/list':
       return 'roots';
     default:
@@ -92,6 +92,11 @@ function featureOfQuestion(method: string, params: JsonObject = {}): Feature {
         `"${method}" is not a question. Ask elicitation/create, sampling/createMessage or roots/list.`,
       );
   }
+}
+
+function mentionsTools(messages: unknown): boolean {
+  const blocks = [messages].flat().flatMap((message) => (isObject(message) ? message.content : []));
+  return blocks.some((block) => isObject(block) && (block.type === 'tool_use' || block.type === 'tool_result'));
 }
 
 /** Whether a notification may go out as part of this request. */
@@ -110,6 +115,8 @@ export function takesNotification(profile: Profile, method: string, params: Json
       return logLevel !== undefined && LOG_LEVELS.indexOf(params?.level as LogLevel) >= LOG_LEVELS.indexOf(logLevel);
     case 'notifications/elicitation/complete':
       return !traits.modern && traits.urlElicitation && !!profile.capabilities.elicitation?.url;
+    case CANCELLED:
+      return !traits.modern;
     case 'notifications/tasks/status':
       return !traits.modern && traits.tasks;
     default:

@@ -1,5 +1,5 @@
 import { ErrorCode, type ErrorObject, invalidRequest, Refusal } from './errors.js';
-import { isObject, type JsonObject } from './json.js';
+import { isObject, type JsonObject, quote } from './json.js';
 import { type Limits, overLimit } from './limits.js';
 
 export type RequestId = string | number;
@@ -33,42 +33,80 @@ export interface InvalidMessage {
 export type Message = RequestMessage | NotificationMessage | ResponseMessage | InvalidMessage;
 
 const BYTE_ORDER_MARK = 0xfeff;
+const OPENING_BRACE = 0x7b;
 
 /** Reads one frame of text: a message, or a batch of them. */
 export function parseFrame(text: string, limits: Limits): Message | Message[] {
-  if (nestsDeeperThan(limits.depth, text))
-    return invalid(overLimit(limits, 'depth', 'The message nests too deep', 400));
+  const excess = excessIn(text, limits.depth, limits.batch);
+  if (excess === 'depth') return unread(text, text, overLimit(limits, 'depth', 'The message nests too deep', 400));
+  if (excess === 'batch') return invalid(overLimit(limits, 'batch', 'The batch is too long', 400));
   let value: unknown;
   try {
     value = JSON.parse(text.charCodeAt(0) === BYTE_ORDER_MARK ? text.slice(1) : text);
   } catch {
-    return invalid(new Refusal(400, ErrorCode.ParseError, 'The message is not valid JSON.'));
+    return invalid(new Refusal(400, ErrorCode.ParseError, describeGarbage(text)));
   }
   if (!Array.isArray(value)) return readMessage(value, limits);
   if (value.length === 0) return invalid(invalidRequest('The batch is empty.'));
-  if (value.length > limits.batch) return invalid(overLimit(limits, 'batch', 'The batch is too long', 400));
   return value.map((member) => readMessage(member, limits));
+}
+
+function describeGarbage(text: string): string {
+  const start = text.slice(0, 40);
+  if (start.includes('\0')) return 'The message is not valid JSON. It may be UTF-16, and must be UTF-8.';
+  return start.trim() ? `The message that begins ${quote(start)} is not valid JSON.` : 'The message is empty.';
+}
+
+/** How much of each end of a message `unread` looks at. */
+export const OUTLINE_LENGTH = 256;
+
+const SCALAR_MEMBER = String.raw`\s*"\w+"\s*:\s*(?:"[^"\\]*"|[\w.-]+)\s*`;
+const FIRST_MEMBERS = new RegExp(String.raw`^\s*\{((?:${SCALAR_MEMBER},)*\s*"\w+")`);
+const LAST_MEMBERS = new RegExp(String.raw`((?:,${SCALAR_MEMBER})*)\}\s*$`);
+
+/**
+ * What to make of a message that is too large or too deep to parse. Clients put the id first or last, so it can be
+ * read off the ends, and the one call that is to blame fails at once instead of waiting for its timeout.
+ */
+export function unread(head: string, tail: string, error: Refusal): InvalidMessage | ResponseMessage {
+  const first = FIRST_MEMBERS.exec(head.slice(0, OUTLINE_LENGTH))?.[1];
+  const last = LAST_MEMBERS.exec(tail.slice(-OUTLINE_LENGTH))?.[1] ?? '';
+  if (first === undefined) return invalid(error);
+  try {
+    const outline: JsonObject = JSON.parse(`{${first}:null${last}}`);
+    const id = isRequestId(outline.id) ? outline.id : undefined;
+    return isResponse(outline) ? { kind: 'response', id, error: error.toJSON() } : invalid(error, id);
+  } catch {
+    return invalid(error);
+  }
+}
+
+/** Encoders with one struct for every kind of message write the unused members as null. */
+function isResponse(value: JsonObject): boolean {
+  return (value.method === undefined || value.method === null) && ('result' in value || 'error' in value);
 }
 
 function readMessage(value: unknown, limits: Limits): Message {
   if (!isObject(value)) return invalid(invalidRequest('A JSON-RPC message must be an object.'));
   const { method } = value;
   const id = isRequestId(value.id) ? value.id : undefined;
-  if (method === undefined && ('result' in value || 'error' in value)) return readResponse(id, value);
+  if (isResponse(value)) return readResponse(id, value);
   if (typeof id === 'string' && id.length > limits.nameLength) {
     return invalid(overLimit(limits, 'nameLength', 'The request id is too long', 400));
   }
   if (value.jsonrpc !== '2.0') return invalid(invalidRequest('"jsonrpc" must be "2.0".'), id);
   if (typeof method !== 'string') return invalid(invalidRequest('"method" must be a string.'), id);
   const params = value.params ?? {};
-  // Encoders that cannot tell an empty map from an empty list write [].
-  if (Array.isArray(params) && params.length === 0) return readMessage({ ...value, params: {} }, limits);
-  if (!isObject(params)) return invalid(new Refusal(400, ErrorCode.InvalidParams, '"params" must be an object.'), id);
-  if (id !== undefined) return { kind: 'request', id, method, params };
-  if (value.id === undefined || (value.id === null && method.startsWith('notifications/'))) {
-    return { kind: 'notification', method, params };
+  if (id === undefined) {
+    // A notification is never answered, not even to say that its parameters are wrong.
+    const notifies = value.id === undefined || (value.id === null && method.startsWith('notifications/'));
+    if (notifies) return { kind: 'notification', method, params: isObject(params) ? params : {} };
+    return invalid(invalidRequest('"id" must be a string, or an integer of at most 53 bits.'));
   }
-  return invalid(invalidRequest('"id" must be a string, or an integer of at most 53 bits.'));
+  if (isObject(params)) return { kind: 'request', id, method, params };
+  // Encoders that cannot tell an empty map from an empty list write [].
+  if (Array.isArray(params) && params.length === 0) return { kind: 'request', id, method, params: {} };
+  return invalid(new Refusal(400, ErrorCode.InvalidParams, '"params" must be an object.'), id);
 }
 
 /** Even a malformed response stays a response: answering it could start an endless exchange of errors. */
@@ -90,17 +128,24 @@ function invalid(error: Refusal, id?: RequestId): InvalidMessage {
   return { kind: 'invalid', id, error };
 }
 
-/** Looks at the text, because parsing a hostile nest would already have cost the memory. */
 export function nestsDeeperThan(limit: number, text: string): boolean {
-  if (text.length <= 2 * limit) return false;
+  return excessIn(text, limit, Infinity) === 'depth';
+}
+
+/** Looks at the text, because parsing a hostile nest or batch would already have cost the memory. */
+function excessIn(text: string, maxDepth: number, maxMembers: number): 'depth' | 'batch' | undefined {
+  const isList = text.charCodeAt(0) !== OPENING_BRACE && /^\s*\[/.test(text);
+  if (!isList && text.length <= 2 * maxDepth) return undefined;
   let depth = 0;
+  let members = 1;
   for (let at = 0; at < text.length; at++) {
     const char = text[at];
     if (char === '"') at = endOfString(text, at);
     else if (char === '}' || char === ']') depth--;
-    else if ((char === '{' || char === '[') && ++depth > limit) return true;
+    else if ((char === '{' || char === '[') && ++depth > maxDepth) return 'depth';
+    else if (isList && char === ',' && depth === 1 && ++members > maxMembers) return 'batch';
   }
-  return false;
+  return undefined;
 }
 
 function endOfString(text: string, start: number): number {

@@ -2,6 +2,7 @@ import { ErrorCode, invalidParams, McpError } from './errors.js';
 import { isObject, type JsonObject, quote } from './json.js';
 
 export const ACKNOWLEDGED = 'notifications/subscriptions/acknowledged';
+export const CANCELLED = 'notifications/cancelled';
 export const RESOURCE_UPDATED = 'notifications/resources/updated';
 export const TASK_UPDATED = 'notifications/tasks';
 

@@ -43,9 +43,15 @@ export function checkMirror(header: string, sent: string | undefined, value: unk
     return;
   }
   if (sent === undefined) throw headerMismatch(`The ${header} header is missing.`);
-  const text = decodeHeaderValue(header, sent);
-  const same = typeof value === 'number' ? /^-?\d+(\.\d+)?$/.test(text) && Number(text) === value : text === `${value}`;
-  if (!same) throw headerMismatch(`The ${header} header does not match the body.`);
+  if (!spells(decodeHeaderValue(header, sent), value)) {
+    throw headerMismatch(`The ${header} header does not match the body.`);
+  }
+}
+
+function spells(text: string, value: unknown): boolean {
+  if (typeof value !== 'number') return typeof value !== 'object' && text === `${value}`;
+  // Past 53 bits, different digits would compare equal.
+  return /^-?\d+(\.\d+)?$/.test(text) && Number(text) === value && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
 }
 
 export function valueAt(args: unknown, path: readonly string[]): unknown {
@@ -74,8 +80,8 @@ function readMark(schema: JsonObject, path: string[] | undefined, earlier: Mirro
   const header = `Mcp-Param-${name}`;
   if (typeof name !== 'string' || !TOKEN.test(name)) throw problem('is not a valid header name');
   if (!path?.length) throw problem('must mark a property that is reached through "properties" alone');
-  if (![schema.type].flat().every((type) => ['string', 'integer', 'boolean', 'null'].includes(type as string))) {
-    throw problem('must mark a string, an integer or a boolean');
+  if (!['string', 'integer', 'boolean'].includes(schema.type as string)) {
+    throw problem('must mark a string, an integer or a boolean, which may be optional but not nullable');
   }
   if (earlier.some((other) => other.header.toLowerCase() === header.toLowerCase())) throw problem('is used twice');
   return { header, path };

@@ -30,10 +30,12 @@ export interface RevisionTraits {
     readonly resourceNotFound: number;
     readonly missingCapability: number;
     readonly taskRequired: number;
+    readonly urlElicitationRequired: number;
   };
 }
 
 export const LEGACY_RESOURCE_NOT_FOUND = -32002;
+export const URL_ELICITATION_REQUIRED = -32042;
 
 const november2024: RevisionTraits = {
   name: '2024-11-05',
@@ -58,6 +60,7 @@ const november2024: RevisionTraits = {
     resourceNotFound: LEGACY_RESOURCE_NOT_FOUND,
     missingCapability: ErrorCode.InvalidRequest,
     taskRequired: ErrorCode.MethodNotFound,
+    urlElicitationRequired: URL_ELICITATION_REQUIRED,
   },
 };
 
@@ -103,6 +106,7 @@ const july2026: RevisionTraits = {
     resourceNotFound: ErrorCode.InvalidParams,
     missingCapability: ErrorCode.MissingCapability,
     taskRequired: ErrorCode.MissingCapability,
+    urlElicitationRequired: ErrorCode.InternalError,
   },
 };
 

@@ -46,6 +46,9 @@ export function fetchHandler<Locals extends object = JsonObject>(
   return Object.assign(handle, { close: () => endpoint.close() });
 }
 
+/** Adding to a string costs an object each time, which a body sent a byte at a time would multiply. */
+const JOIN_EVERY = 256;
+
 class FetchWire implements Wire {
   readonly response = deferred<Response>();
   readonly method: string;
@@ -79,21 +82,9 @@ class FetchWire implements Wire {
     request.signal.addEventListener('abort', () => this.drop());
   }
 
-  async read(reader: BodyReader): Promise<void> {
-    const decoder = new TextDecoder();
-    let text = '';
-    try {
-      const body = this.#request.body?.getReader();
-      this.onClose(() => body?.cancel().catch(ignore));
-      for (let next = await body?.read(); next && !next.done; next = await body?.read()) {
-        if (!reader.take(next.value.length)) return;
-        text += decoder.decode(next.value, { stream: true });
-      }
-    } catch {
-      this.drop();
-    }
-    if (this.closed) reader.abandon();
-    else reader.done(text + decoder.decode());
+  read(reader: BodyReader): void {
+    if (this.#request.bodyUsed) throw new Error('The request body has already been read. Pass request.clone().');
+    this.#pull(reader);
   }
 
   respond(status: number, headers: ResponseHeaders, body: string): void {
@@ -146,6 +137,26 @@ class FetchWire implements Wire {
 
   waitUntil(work: Promise<unknown>): void {
     this.#context.waitUntil?.(work);
+  }
+
+  async #pull(reader: BodyReader): Promise<void> {
+    const decoder = new TextDecoder();
+    let text = '';
+    let pieces: string[] = [];
+    try {
+      const body = this.#request.body?.getReader();
+      this.onClose(() => body?.cancel().catch(ignore));
+      for (let next = await body?.read(); next && !next.done; next = await body?.read()) {
+        if (!reader.take(next.value.length)) return;
+        if (pieces.push(decoder.decode(next.value, { stream: true })) < JOIN_EVERY) continue;
+        text += pieces.join('');
+        pieces = [];
+      }
+    } catch {
+      this.drop();
+    }
+    if (this.closed) reader.abandon();
+    else reader.done(text + pieces.join('') + decoder.decode());
   }
 
   #flush(): void {

@@ -1,14 +1,20 @@
-const NEWLINE = 0x0a;
+import { OUTLINE_LENGTH } from '../protocol/frames.js';
 
-/** Cuts a byte stream into lines, however it is chunked. A line past the limit is reported once and never held. */
+const NEWLINE = 0x0a;
+/** Each piece costs an object, so a line that arrives a few bytes at a time is joined up as it grows. */
+const SMALL_PIECE = 1024;
+
+/** Cuts a byte stream into lines, however it is chunked. Of a line past the limit, only the two ends are held. */
 export class LineReader {
   readonly #limit: number;
   readonly #onLine: (line: string) => void;
-  readonly #onTooLong: () => void;
-  #parts: Buffer[] = [];
+  readonly #onTooLong: (head: string, tail: string) => void;
+  #pieces: Buffer[] = [];
   #bytes = 0;
+  /** How the line began, once it is past the limit. */
+  #head: string | undefined;
 
-  constructor(limit: number, onLine: (line: string) => void, onTooLong: () => void) {
+  constructor(limit: number, onLine: (line: string) => void, onTooLong: (head: string, tail: string) => void) {
     this.#limit = limit;
     this.#onLine = onLine;
     this.#onTooLong = onTooLong;
@@ -29,19 +35,24 @@ export class LineReader {
 
   /** Takes what is held as a whole line. */
   end(): void {
-    const line = Buffer.concat(this.#parts).toString();
-    this.#parts = [];
+    const held = Buffer.concat(this.#pieces).toString();
+    const head = this.#head;
+    this.#pieces = [];
     this.#bytes = 0;
-    this.#emit(line);
+    this.#head = undefined;
+    if (head === undefined) this.#emit(held);
+    else this.#onTooLong(head, held);
   }
 
-  #keep(part: Buffer): void {
-    if (this.#bytes > this.#limit) return;
-    this.#bytes += part.length;
-    this.#parts.push(part);
+  #keep(piece: Buffer): void {
+    const pieces = this.#pieces;
+    const isSmall = pieces.length > 0 && (pieces.at(-1) as Buffer).length + piece.length < SMALL_PIECE;
+    pieces.push(isSmall ? Buffer.concat([pieces.pop() as Buffer, piece]) : piece);
+    this.#bytes += piece.length;
     if (this.#bytes <= this.#limit) return;
-    this.#parts = [];
-    this.#onTooLong();
+    this.#head ??= Buffer.concat(pieces, Math.min(this.#bytes, OUTLINE_LENGTH)).toString();
+    // Two neighbouring pieces are never both small, so the last two hold all that is wanted of the end.
+    this.#pieces = [Buffer.concat(pieces.slice(-2)).subarray(-OUTLINE_LENGTH)];
   }
 
   #emit(line: string): void {

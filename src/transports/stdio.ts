@@ -1,10 +1,10 @@
-import type { Readable, Writable } from 'node:stream';
+import { finished, type Readable, type Writable } from 'node:stream';
 import { Connection, type Pipe } from '../eras/connection.js';
 import { Edge } from '../eras/edge.js';
-import { deferred, waitAtMost } from '../protocol/awaitable.js';
+import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
 import { callerOf, type Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
-import { type Limits, overLimit } from '../protocol/limits.js';
+import type { Limits } from '../protocol/limits.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Service } from '../server/service.js';
 import { LineReader } from './lines.js';
@@ -22,6 +22,8 @@ export interface StdioOptions {
 
 /** The part of `stdioExitMs` that running calls get. The rest is for `onClose`. */
 const DRAIN_SHARE = 0.8;
+/** Past this, gathering more answers saves no system calls, and could outgrow the longest string. */
+const GATHER_LENGTH = 64 * 1024;
 
 /** Serves one client on standard input and output. Whatever else the program prints there goes to stderr. */
 export function stdio(options: StdioOptions = {}): Transport<Service> {
@@ -40,11 +42,13 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
   const lines = new LineReader(
     limits.messageBytes,
     (line) => connection.receive(line),
-    () => connection.refuse(overLimit(limits, 'messageBytes', 'The message is too large')),
+    (head, tail) => connection.receiveOversized(head, tail),
   );
   const onData = (chunk: Buffer | string): void => lines.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
   const ignoreSignals = options.input ? undefined : closeOnSignal(() => close(limits.drainMs));
   let closing: Promise<void> | undefined;
+  let exiting = false;
+  let over = false;
 
   async function shutDown(drainMs: number): Promise<void> {
     await edge.drain(drainMs);
@@ -52,7 +56,9 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
     input.off('data', onData).pause();
     await edge.serving.end();
     await waitAtMost(limits.stdioExitMs, writer.flushed());
-    restoreStdout?.();
+    over = true;
+    // Until the process is gone, the client may still be reading.
+    if (!exiting) restoreStdout?.();
     ignoreSignals?.();
     closed.resolve();
   }
@@ -64,27 +70,36 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
 
   /** The client has gone, and a timer or socket of the program's must not keep an orphan alive. */
   async function leave(code?: number): Promise<void> {
-    const exits = exit && edge.serving.alone;
+    if (over) return;
+    over = true;
+    exiting = exit && edge.serving.alone;
     connection.endInput();
     await waitAtMost(limits.stdioExitMs * 0.95, close(limits.stdioExitMs * DRAIN_SHARE));
     // One turn more lets code that awaits `closed` run.
-    if (exits) setImmediate(() => process.exit(code));
+    if (exiting) setImmediate(() => process.exit(code));
   }
 
   await edge.serving.ready;
   output.on('error', () => leave());
-  input.on('error', () => leave());
-  input.on('data', onData).once('end', () => {
-    lines.end();
+  finished(input.on('data', onData), { writable: false }, (error) => {
+    if (!error) lines.end();
     leave();
   });
+  input.resume();
   return { closed: closed.promise, close: () => close(limits.drainMs) };
 }
 
 function divertStdout(): () => void {
   const { write } = process.stdout;
-  process.stdout.write = (...args: unknown[]) => Reflect.apply(process.stderr.write, process.stderr, args);
+  process.stdout.write = (...args: unknown[]) => {
+    Reflect.apply(process.stderr.write, process.stderr, args);
+    // A writer that is told to wait would wait for stdout to drain, which it never will.
+    return true;
+  };
+  // A client may close stderr, and a stray console.log must not end the server for that.
+  process.stderr.on('error', ignore);
   return () => {
+    process.stderr.off('error', ignore);
     process.stdout.write = write;
   };
 }
@@ -109,6 +124,7 @@ class FrameWriter implements Pipe {
     // A tick queued from a microtask runs after all the other microtasks, and so after the other answers.
     if (!this.#waiting) queueMicrotask(() => process.nextTick(() => this.#flush()));
     this.#waiting += `${frame}\n`;
+    if (this.#waiting.length > GATHER_LENGTH) this.#flush();
   }
 
   readonly send = (frame: string): boolean => {

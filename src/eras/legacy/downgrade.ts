@@ -29,9 +29,9 @@ function withoutModernFields(result: Result): Result {
 }
 
 function downgradeToolResult(result: Result, traits: RevisionTraits, wrapsOutput: boolean): Result {
-  const { structuredContent, content } = result;
-  if (!Array.isArray(content) || (structuredContent === undefined && traits.audio && traits.resourceLinks))
-    return result;
+  const { structuredContent, content = structuredContent === undefined ? undefined : [] } = result;
+  const takesEveryBlock = traits.audio && traits.resourceLinks && traits.icons;
+  if (!Array.isArray(content) || (structuredContent === undefined && takesEveryBlock)) return result;
   const blocks: Content[] = content.map((block) => downgradeContent(block, traits));
   if (structuredContent === undefined) return { ...result, content: blocks };
   if (traits.structuredOutput !== 'none') {
@@ -61,7 +61,7 @@ function downgradeContent(block: Content, traits: RevisionTraits): Content {
     );
     return asText(`[link to the resource ${block.uri}${about.length > 0 ? `: ${about.join(', ')}` : ''}]`);
   }
-  return block;
+  return block.type === 'resource_link' && block.icons && !traits.icons ? { ...block, icons: undefined } : block;
 }
 
 function downgradeMessage(message: { content: Content }, traits: RevisionTraits): object {
@@ -69,20 +69,32 @@ function downgradeMessage(message: { content: Content }, traits: RevisionTraits)
 }
 
 export function downgradeEntry(entry: JsonObject, traits: RevisionTraits): JsonObject {
-  return omit(entry, [...(traits.icons ? [] : ['icons']), ...(traits.titles ? [] : ['title'])]);
+  const kept = omit(entry, [...(traits.icons ? [] : ['icons']), ...(traits.titles ? [] : ['title'])]);
+  if (kept.arguments) kept.arguments = schemasIn(kept.arguments).map((argument) => downgradeEntry(argument, traits));
+  return kept;
 }
 
 function downgradeTool(tool: JsonObject, traits: RevisionTraits): JsonObject {
-  const { title, annotations, outputSchema, execution } = tool;
+  const { title, annotations, inputSchema, outputSchema, execution } = tool;
   // Before tools had titles, their annotations did.
   const titled =
     title === undefined || traits.titles ? annotations : { title, ...(annotations as JsonObject | undefined) };
+  const takesOutput = traits.structuredOutput !== 'none' && isObject(outputSchema);
   return {
     ...downgradeEntry(tool, traits),
     annotations: traits.toolAnnotations ? titled : undefined,
-    outputSchema: traits.structuredOutput !== 'none' && isObject(outputSchema) ? wrapSchema(outputSchema) : undefined,
+    inputSchema: isObject(inputSchema) ? spellOutBooleans(inputSchema) : inputSchema,
+    outputSchema: takesOutput ? spellOutBooleans(wrapSchema(outputSchema)) : undefined,
     execution: traits.tasks ? execution : undefined,
   };
+}
+
+/** `true` and `false` are schemas too, but a session's client refuses the whole list for one among the properties. */
+function spellOutBooleans(schema: JsonObject): JsonObject {
+  const properties = Object.entries<unknown>(propertiesOf(schema));
+  if (properties.every(([, property]) => typeof property !== 'boolean')) return schema;
+  const spell = (property: unknown): unknown => (property === true ? {} : property || { not: {} });
+  return { ...schema, properties: Object.fromEntries(properties.map(([name, property]) => [name, spell(property)])) };
 }
 
 function wrapSchema(schema: JsonObject): JsonObject {
@@ -128,6 +140,6 @@ function downgradeField(name: string, field: JsonObject): JsonObject {
   return {
     ...omit(field, ['oneOf']),
     enum: choices.map((choice) => choice.const),
-    enumNames: choices.map(({ title }) => title),
+    enumNames: choices.map((choice) => choice.title ?? choice.const),
   };
 }

@@ -1,6 +1,6 @@
 /** A request in a legacy session, translated to the inner form and back. */
 import { type Awaitable, andThen, ignore } from '../../protocol/awaitable.js';
-import { invalidRequest, type McpError } from '../../protocol/errors.js';
+import { invalidRequest, type McpError, UnsupportedFeatureError } from '../../protocol/errors.js';
 import type { Message, RequestMessage } from '../../protocol/frames.js';
 import { isObject, type JsonObject, omit } from '../../protocol/json.js';
 import { methodNotFound } from '../../protocol/methods.js';
@@ -106,6 +106,7 @@ class LegacyExchange extends Exchange {
       (!this.answered && this.outlet.send(frame)) || (session.send?.(frame) ?? false);
     const asking = session.ask(question.method, params, send, signal);
     if (!asking) {
+      if (!session.stored || !this.outlet.streams) throw new UnsupportedFeatureError(question.method);
       // Ending the call unrecorded lets its retry, which has a connection, ask again.
       this.cancel('The connection went before a question could be sent.');
       throw this.call.abortReason;
@@ -151,6 +152,8 @@ class LegacyExchange extends Exchange {
 
   #route(): Awaitable<Result> {
     const { method, params } = this.message;
+    // It may have been cancelled while it waited for the handshake or the store.
+    if (this.call.aborted) throw this.call.abortReason;
     switch (method) {
       case 'tools/call':
         return this.demandsTask ? callAsTask(this.call) : runCall(this.call);

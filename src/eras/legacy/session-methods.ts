@@ -32,6 +32,9 @@ export async function initialize(session: Session, call: Call): Promise<Result> 
     throw overLimit(runtime.limits, 'sessionBytes', 'The capabilities and clientInfo are too large', 413);
   }
   const agreed = { revision: traits.name, capabilities: peer.origin.stateless ? {} : capabilities, client };
+  // A client that starts over on the same pipe expects nothing of its earlier self to be left.
+  if (session.initialized)
+    Object.assign(session.record, { roots: undefined, logLevel: undefined, subscriptions: undefined });
   Object.assign(session.record, agreed);
   const discovered = await discover(call);
   await session.update(() => ({ ...agreed, initializeId: peer.requestId }));

@@ -1,6 +1,7 @@
 import { type Awaitable, andThen, type Deferred, deferred, waitAtMost } from '../../protocol/awaitable.js';
 import { ErrorCode, McpError } from '../../protocol/errors.js';
 import {
+  isRequestId,
   type NotificationMessage,
   notificationFrame,
   type RequestId,
@@ -9,6 +10,7 @@ import {
 } from '../../protocol/frames.js';
 import type { JsonObject } from '../../protocol/json.js';
 import { overLimit } from '../../protocol/limits.js';
+import { CANCELLED } from '../../protocol/methods.js';
 import { LEGACY_SSE, NEWEST_LEGACY, type RevisionTraits, traitsOf } from '../../protocol/revisions.js';
 import type { Origin } from '../../server/calls/peer.js';
 import type { Link } from '../../server/service.js';
@@ -161,8 +163,9 @@ export class Session implements Occupant {
         ? this.#answer(message)
         : this.announce({ kind: 'response', session, response: message });
     }
-    if (message.method === 'notifications/cancelled') {
-      return this.announce({ kind: 'cancel', session, requestId: message.params.requestId as RequestId });
+    if (message.method === CANCELLED) {
+      const { requestId } = message.params;
+      return isRequestId(requestId) ? this.announce({ kind: 'cancel', session, requestId }) : undefined;
     }
     if (message.method !== 'notifications/roots/list_changed') return;
     this.rootsVersion++;
@@ -184,7 +187,7 @@ export class Session implements Occupant {
         return answer.promise;
       })
       .finally(() => {
-        if (questions.delete(id)) send(notificationFrame('notifications/cancelled', { requestId: id }));
+        if (questions.delete(id)) send(notificationFrame(CANCELLED, { requestId: id }));
       });
   }
 

@@ -24,7 +24,18 @@ export interface Binding {
 
 function pathOf(url: string): string {
   const query = url.indexOf('?');
-  return query === -1 ? url : url.slice(0, query);
+  const target = query === -1 ? url : url.slice(0, query);
+  // A client that takes us for a proxy sends the whole URL.
+  return target[0] === '/' ? target : target.replace(/^https?:\/\/[^/]*/i, '');
+}
+
+function checkPaths(paths: string[]): void {
+  const wellFormed = paths.every((path) => /^\/[!-~]*$/.test(path) && !/[?#]/.test(path));
+  if (wellFormed && new Set(paths.map((path) => path.replace(/\/$/, ''))).size === paths.length) return;
+  throw new DefinitionError(
+    'INVALID_OPTION',
+    `Paths must differ and look like /mcp, but they are: ${paths.join(', ')}.`,
+  );
 }
 
 /** Everything about MCP over HTTP that does not depend on the runtime. */
@@ -40,12 +51,7 @@ export class Endpoint {
     const { path = '/mcp', legacySse, sessions = true } = options;
     const { stream = '/sse', messages = '/messages' } = typeof legacySse === 'object' ? legacySse : {};
     const paths = legacySse ? [path, stream, messages] : [path];
-    if (paths.some((each) => !/^\/[!-~]*$/.test(each) || /[?#]/.test(each)) || new Set(paths).size < paths.length) {
-      throw new DefinitionError(
-        'INVALID_OPTION',
-        `Paths must differ and look like /mcp, but they are: ${paths.join(', ')}.`,
-      );
-    }
+    checkPaths(paths);
     if (legacySse && !sessions) {
       throw new DefinitionError(
         'INVALID_OPTION',

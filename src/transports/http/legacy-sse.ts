@@ -21,7 +21,8 @@ function relativePath(from: string, to: string): string {
   let common = 0;
   while (common < folders.length && common < target.length - 1 && folders[common] === target[common]) common++;
   const relative = '../'.repeat(folders.length - common) + target.slice(common).join('/');
-  return /^[^/]*:/.test(relative) ? `./${relative}` : relative;
+  // An empty URL would mean the stream itself, and `a:b` a scheme.
+  return /^$|^[^/]*:/.test(relative) ? `./${relative}` : relative;
 }
 
 export class LegacySse {
@@ -39,7 +40,10 @@ export class LegacySse {
     if (visit.wire.method !== 'GET') throw methodNotAllowed(visit, 'GET');
     checkAcceptsStream(visit);
     const { runtime } = this.#site.edge;
-    const from = this.#paths.stream.replace(/\/$/, '') + (visit.path.endsWith('/') ? '/' : '');
+    const { stream: streamPath, messages } = this.#paths;
+    const from = streamPath.replace(/\/$/, '') + (visit.path.endsWith('/') ? '/' : '');
+    // A stream at the very point where a framework has mounted us is one folder above our other paths.
+    const postPath = from ? relativePath(from, messages) : `./${visit.path.split('/').at(-1)}${messages}`;
     return this.#sessions.create(visit, (session) => {
       const { id } = session.record;
       const forget = (): void => runtime.unattended(() => runtime.store.sessions.delete(id));
@@ -49,9 +53,7 @@ export class LegacySse {
           forget();
         });
         session.attach(visit, (frame) => stream.send(frame));
-        stream.write(
-          `event: endpoint\ndata: ${relativePath(from, this.#paths.messages)}?sessionId=${encodeURIComponent(id)}\n\n`,
-        );
+        stream.write(`event: endpoint\ndata: ${postPath}?sessionId=${encodeURIComponent(id)}\n\n`);
       } catch (error) {
         forget();
         throw error;

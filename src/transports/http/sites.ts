@@ -24,16 +24,19 @@ function allowing(option: string, entries: readonly string[] = []): (value: stri
   if (!Array.isArray(entries)) throw new DefinitionError('INVALID_OPTION', `${option} must be a list.`);
   if (entries.includes('*')) return () => true;
   const patterns = entries.map((entry) => {
-    const site = readSite(entry);
-    if (!site)
-      throw new DefinitionError('INVALID_OPTION', `${option} has ${quote(entry)}, which is not a host or an origin.`);
-    // A Host header has no scheme, and leaves a default port out.
+    const site = typeof entry === 'string' ? readSite(entry) : undefined;
+    if (!site || site.name.replace(/^\*\./, '').includes('*'))
+      throw new DefinitionError(
+        'INVALID_OPTION',
+        `${option} has ${quote(entry)}, which is not a host or an origin such as example.com or https://*.example.com.`,
+      );
+    // A Host header has no scheme to imply a port.
     return option === 'allowedHosts' && site.scheme && !/:\d+\/?$/.test(entry) ? { ...site, port: undefined } : site;
   });
   const matches = (site: Site, { scheme, name, port }: Site): boolean =>
     (name.startsWith('*.') ? site.name.endsWith(name.slice(1)) : site.name === name) &&
     (!scheme || !site.scheme || scheme === site.scheme) &&
-    (!port || port === site.port);
+    (!port || (site.port ? port === site.port : Object.values(DEFAULT_PORTS).includes(port)));
   let passed: string | undefined;
   return (value) => {
     if (value === passed) return true;

@@ -9,8 +9,9 @@ import { invalidRequest } from '../../protocol/errors.js';
 import type { Message, RequestMessage } from '../../protocol/frames.js';
 import { TARGET_PARAMS } from '../../protocol/methods.js';
 import { checkMirror, headerMismatch } from '../../protocol/mirrored-headers.js';
-import { MODERN, traitsOf, UNNAMED_HTTP } from '../../protocol/revisions.js';
+import { MODERN, type RevisionTraits, traitsOf, UNNAMED_HTTP } from '../../protocol/revisions.js';
 import { readMessages } from './body.js';
+import { unrepeated } from './media-types.js';
 import { Reply } from './reply.js';
 import { checkAcceptsStream, openCallChannel, serveGet } from './session-streams.js';
 import type { Site, Visit } from './visit.js';
@@ -19,9 +20,23 @@ const REVISION_HEADER = 'mcp-protocol-version';
 const SESSION_HEADER = 'mcp-session-id';
 const MODERN_REPLY = { modern: true };
 
+type Use = (session: Session) => Awaitable<unknown>;
+
 export function methodNotAllowed(visit: Visit, allow: string): Error {
   visit.addHeaders({ allow });
   return invalidRequest(`This path takes ${allow}.`, 405);
+}
+
+function sessionIdOf({ headers }: Visit): string | undefined {
+  return unrepeated(headers[SESSION_HEADER]);
+}
+
+/** The revision that the request's header names. Throws if we do not have it. */
+function revisionOf({ headers }: Visit): RevisionTraits {
+  const named = unrepeated(headers[REVISION_HEADER]);
+  const traits = named === undefined ? UNNAMED_HTTP : traitsOf(named);
+  if (!traits) throw unsupportedRevision(String(named));
+  return traits;
 }
 
 export class Streamable {
@@ -36,9 +51,7 @@ export class Streamable {
   serve(visit: Visit): Awaitable<unknown> {
     const { method } = visit.wire;
     if (method === 'POST') return readMessages(visit, (parsed) => this.#post(visit, parsed));
-    const sessionless =
-      visit.stateless || (visit.headers[REVISION_HEADER] === MODERN.name && !visit.headers[SESSION_HEADER]);
-    if (sessionless) throw methodNotAllowed(visit, 'POST');
+    if (visit.stateless || (revisionOf(visit).modern && !sessionIdOf(visit))) throw methodNotAllowed(visit, 'POST');
     if (method === 'DELETE') return this.#inSession(visit, (session) => this.#delete(visit, session));
     if (method !== 'GET') throw methodNotAllowed(visit, 'GET, POST, DELETE');
     checkAcceptsStream(visit);
@@ -46,25 +59,24 @@ export class Streamable {
   }
 
   #post(visit: Visit, parsed: Message | Message[]): Awaitable<unknown> {
-    const { headers } = visit;
-    const namesModern = !headers[SESSION_HEADER] && namesModernRevision(headers[REVISION_HEADER]);
     if (Array.isArray(parsed)) {
-      if (namesModern) throw checkBatch(parsed, MODERN);
+      const refusal = checkBatch(parsed, revisionOf(visit).modern ? MODERN : UNNAMED_HTTP);
+      if (refusal) throw refusal;
       return this.#inSession(visit, (session) => this.#serveBatch(visit, session, parsed));
     }
-    if (parsed.kind !== 'request') {
+    if (parsed.kind === 'request') {
+      visit.requestId = parsed.id;
+      const named = revisionNamedIn(parsed.params);
+      if (namesModernRevision(named)) return this.#serveModern(visit, parsed, named);
+      if (parsed.method === 'initialize') return this.#initialize(visit, parsed);
+      // A proxy that sees this header trusts the others, so a session id must not be a way around their checks.
+      if (revisionOf(visit).modern) return this.#serveModern(visit, parsed, named);
+    } else {
+      const named = parsed.kind === 'notification' ? revisionNamedIn(parsed.params) : undefined;
       // A modern server keeps nothing that a notification could be about.
-      if (namesModern || (parsed.kind === 'notification' && namesModernRevision(revisionNamedIn(parsed.params)))) {
-        return visit.respond(202);
-      }
-      return this.#inSession(visit, (session) => this.#serveMessages(visit, session, [parsed], undefined));
+      if ((revisionOf(visit).modern && !sessionIdOf(visit)) || namesModernRevision(named)) return visit.respond(202);
     }
-    visit.requestId = parsed.id;
-    const named = revisionNamedIn(parsed.params);
-    if (namesModernRevision(named)) return this.#serveModern(visit, parsed, named);
-    if (parsed.method === 'initialize' && !visit.stateless) return this.#initialize(visit, parsed);
-    if (namesModern && parsed.method !== 'initialize') return this.#serveModern(visit, parsed, named);
-    return this.#inSession(visit, (session) => this.#serveMessages(visit, session, [parsed], undefined), parsed.method);
+    return this.#inSession(visit, (session) => this.#serveMessages(visit, session, [parsed], undefined));
   }
 
   #serveModern(visit: Visit, request: RequestMessage, named: unknown): void {
@@ -78,7 +90,13 @@ export class Streamable {
     if (running) reply.wait(() => running.lose());
   }
 
+  /** The body makes the offer, so the revision header says nothing here. */
   #initialize(visit: Visit, request: RequestMessage): Awaitable<unknown> {
+    if (visit.stateless) {
+      return this.#inStandIn(visit, UNNAMED_HTTP, (session) =>
+        this.#serveMessages(visit, session, [request], undefined),
+      );
+    }
     const { edge } = this.#site;
     const reply = new Reply(visit, {});
     return this.#sessions.create(visit, (session) => {
@@ -97,23 +115,23 @@ export class Streamable {
     });
   }
 
-  #inSession(visit: Visit, use: (session: Session) => Awaitable<unknown>, method?: string): Awaitable<unknown> {
-    const named = method === 'initialize' ? undefined : visit.headers[REVISION_HEADER];
-    const traits = named === undefined ? UNNAMED_HTTP : traitsOf(named);
-    if (!traits) throw unsupportedRevision(String(named));
-    if (visit.stateless) {
-      const record = { ...blankRecord('', 'http', visit), revision: traits.name, initializeId: '' };
-      const session = new Session(this.#site.edge, record, undefined);
-      // Each request holds the link for itself.
-      return lastly(
-        () => use(session),
-        () => session.link.release(),
-      );
-    }
-    const id = visit.headers[SESSION_HEADER];
-    if (!id)
-      throw invalidRequest('The Mcp-Session-Id header is missing. Send initialize first, and repeat the id it gives.');
-    return this.#sessions.find(id, visit, use);
+  #inSession(visit: Visit, use: Use): Awaitable<unknown> {
+    const traits = revisionOf(visit);
+    if (visit.stateless) return this.#inStandIn(visit, traits, use);
+    const id = sessionIdOf(visit);
+    if (id) return this.#sessions.find(id, visit, use);
+    throw invalidRequest('The Mcp-Session-Id header is missing. Send initialize first, and repeat the id it gives.');
+  }
+
+  /** With `sessions: false`, each request has a session to itself, which knows only the revision. */
+  #inStandIn(visit: Visit, traits: RevisionTraits, use: Use): Awaitable<unknown> {
+    const record = { ...blankRecord('', 'http', visit), revision: traits.name, initializeId: '' };
+    const session = new Session(this.#site.edge, record, undefined);
+    // Each request holds the link for itself.
+    return lastly(
+      () => use(session),
+      () => session.link.release(),
+    );
   }
 
   async #serveBatch(visit: Visit, session: Session, messages: Message[]): Promise<void> {
@@ -158,7 +176,7 @@ export class Streamable {
 }
 
 function checkHeaders({ headers }: Visit, { method, params }: RequestMessage, revision: string): void {
-  if (headers[REVISION_HEADER] !== revision) {
+  if (unrepeated(headers[REVISION_HEADER]) !== revision) {
     throw headerMismatch(
       `The MCP-Protocol-Version header ${headers[REVISION_HEADER] ? 'does not match the body' : 'is missing'}.`,
     );
