@@ -1,3 +1,4 @@
+import type { Awaitable } from '../protocol/awaitable.js';
 import type { Bus, Topics } from './store.js';
 
 type Listener = (event: never) => void;
@@ -6,7 +7,7 @@ type Listener = (event: never) => void;
 export class LocalBus implements Bus {
   readonly #listeners = new Map<keyof Topics, Set<Listener>>();
 
-  publish<Topic extends keyof Topics>(_topic: Topic, _event: Topics[Topic]): void {}
+  publish<Topic extends keyof Topics>(_topic: Topic, _event: Topics[Topic]): Awaitable<void> {}
 
   subscribe<Topic extends keyof Topics>(topic: Topic, listener: (event: Topics[Topic]) => void): () => void {
     const listeners = this.#listeners.get(topic) ?? new Set();

@@ -56,6 +56,8 @@ export interface SessionRecord {
   client: Implementation | undefined;
   /** The id of `initialize`. Undefined until that has come. */
   initializeId: RequestId | undefined;
+  /** False if `initialize` offered no tasks, so that a request for one is served as a plain call. */
+  offersTasks?: boolean;
   logLevel?: LogLevel;
   subscriptions?: string[];
   roots?: Root[];
@@ -128,8 +130,8 @@ export interface StreamPosition {
 
 /** What was sent on each event stream of a session. Calls for one stream take effect in the order they were made. */
 export interface HistoryStore {
-  /** Makes the stream unless it exists. */
-  open(session: string, stream: string): Awaitable<StreamPosition>;
+  /** Makes the stream unless it exists. Should this process die before the stream ends, `ifLost` is its last frame. */
+  open(session: string, stream: string, ifLost?: string): Awaitable<StreamPosition>;
   position(session: string, stream: string): Awaitable<StreamPosition | undefined>;
   /** Returns the event's `seq`. */
   append(session: string, stream: string, frame: string, last: boolean): Awaitable<number>;
@@ -146,11 +148,15 @@ export interface TaskRecord {
   statusMessage?: string;
   createdAt: number;
   updatedAt: number;
-  /** Set when the task ends; the store drops it then. */
+  /** While it waits for input: when it fails for want of an answer. */
+  answerBy?: number;
+  /** Set unless the task is working; the store drops it then. */
   expiresAt?: number;
   /** Counts runs. A run whose number is no longer this one may not write. */
   attempt: number;
-  /** What is needed to run the call again, on any process. Never headers or tokens. */
+  /** The last run that got anywhere. */
+  progressedIn?: number;
+  /** What is needed to run the call again, on any process. Never headers or tokens. Emptied when the task ends. */
   call: {
     params: JsonObject;
     requestId: RequestId;
@@ -179,11 +185,17 @@ export interface TaskStore {
   get(id: string): Awaitable<TaskRecord | undefined>;
   /**
    * Changes a task atomically, and returns it as changed; undefined if there is none or `change` returned nothing.
-   * `change` may be called again after a conflict. A change that ends the task is never refused for its size.
+   * `change` may be called again after a conflict. `task-room.ts` says which changes are refused for their size.
    */
   update(id: string, change: (task: TaskRecord) => Partial<TaskRecord> | undefined): Awaitable<TaskRecord | undefined>;
-  /** Oldest first. */
-  list(listedFor: string, offset: number, count: number): Awaitable<TaskRecord[]>;
+  /** Oldest first, from the first whose position is above `after`. */
+  list(listedFor: string, after: number, count: number): Awaitable<ListedTask[]>;
+}
+
+export interface ListedTask {
+  id: string;
+  /** Above zero, and fixed, so that a page is not shifted by tasks that expire. */
+  position: number;
 }
 
 export interface RateStore {

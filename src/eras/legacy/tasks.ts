@@ -1,5 +1,6 @@
 /** The tasks of 2025-11-25, spelled from those of the 2026-07-28 extension. */
-import { type ErrorObject, invalidParams, McpError } from '../../protocol/errors.js';
+import { ignore } from '../../protocol/awaitable.js';
+import { ErrorCode, type ErrorObject, invalidParams, McpError } from '../../protocol/errors.js';
 import { defined, type JsonObject } from '../../protocol/json.js';
 import { stringParam } from '../../protocol/methods.js';
 import { hasEnded, Meta, type Question, type Result, type TaskStatus } from '../../protocol/types.js';
@@ -26,7 +27,9 @@ function spell(task: JsonObject): JsonObject {
 export async function callAsTask(call: Call): Promise<Result> {
   const result = await runCall(call);
   if (call.replay) return result;
-  return { task: spell(result.resultType === 'task' ? result : await call.runtime.tasks.start(call, result)) };
+  const task = result.resultType === 'task' ? result : await call.runtime.tasks.start(call, result);
+  // Here every task must begin as working.
+  return { task: spell({ ...task, status: 'working', statusMessage: undefined }) };
 }
 
 export async function serveTaskMethod(call: Call): Promise<Result> {
@@ -41,10 +44,15 @@ export async function serveTaskMethod(call: Call): Promise<Result> {
   if (method === 'tasks/result') return awaitResult(taskId, send, call);
   const task = await send('tasks/get');
   if (method === 'tasks/get') return spell(task);
-  if (hasEnded(task.status as TaskStatus))
-    throw invalidParams(`The task cannot be cancelled: it is already ${spell(task).status}.`);
+  if (hasEnded(task.status as TaskStatus)) throw tooLate(task);
   await send('tasks/cancel');
-  return spell(await send('tasks/get'));
+  const after = await send('tasks/get');
+  if (after.status !== 'cancelled' && hasEnded(after.status as TaskStatus)) throw tooLate(after);
+  return spell(after);
+}
+
+function tooLate(task: JsonObject): McpError {
+  return invalidParams(`The task cannot be cancelled: it is already ${spell(task).status}.`);
 }
 
 /** `tasks/result` waits for the end, and meanwhile carries the task's questions. */
@@ -62,13 +70,20 @@ async function awaitResult(
       method,
       params: { ...params, _meta: { ...(params?._meta as JsonObject | undefined), ...related } },
     };
-    await send('tasks/update', { inputResponses: { [key]: await call.peer.ask?.(question, signal) } });
+    try {
+      await send('tasks/update', { inputResponses: { [key]: await call.peer.ask?.(question, signal) } });
+    } catch (error) {
+      // This client cannot answer twice, so its refusal or bad answer is final. After a lost connection it can.
+      const final = !(error instanceof McpError) || error.code === ErrorCode.InvalidParams;
+      if (signal.aborted || !final) throw error;
+      await call.runtime.tasks.failQuestion(taskId, key, call.toError(error));
+    }
   }
   try {
     for (;;) {
       // Watching starts before reading, so that no change can fall between the two.
       const changed = call.runtime.tasks.nextChange(taskId, signal);
-      changed.catch(() => {});
+      changed.catch(ignore);
       const task = await send('tasks/get');
       if (task.status === 'completed') {
         const result = downgradeResult('tools/call', task.result as Result, call.peer.traits, call.wrapsOutput);

@@ -1,38 +1,45 @@
 /** One run of a task: the stored call goes through the middleware again, with its journal. */
-import { ignore } from '../../protocol/awaitable.js';
+import { deferred, ignore, waitAtMost } from '../../protocol/awaitable.js';
 import { ErrorCode, McpError } from '../../protocol/errors.js';
 import { isObject } from '../../protocol/json.js';
 import { traitsOf } from '../../protocol/revisions.js';
-import { hasEnded, type Question } from '../../protocol/types.js';
+import type { Question, Result, TaskStatus } from '../../protocol/types.js';
 import type { TaskRecord } from '../../store/store.js';
 import { Call } from '../calls/call.js';
 import { Journal } from '../calls/journal.js';
 import type { Peer } from '../calls/peer.js';
 import { runWithAnswers } from '../calls/rounds.js';
 import type { Service } from '../service.js';
+import { asStatus, completed, failed, waiting } from './records.js';
 
-type Changes = Partial<TaskRecord>;
+type Change = (task: TaskRecord) => Partial<TaskRecord>;
 
-const LONGEST_STATUS = 1000;
+/** A task that kills its worker must not go on killing one replica after another. */
+const MOST_FRUITLESS_RUNS = 10;
+const STORE_RETRY_MS = 250;
 
 export async function runTask(service: Service, id: string, stop: AbortSignal): Promise<void> {
-  const { tasks } = service.runtime;
-  const task = await tasks.change(id, ({ status, attempt }) =>
-    status === 'working' ? { attempt: attempt + 1 } : undefined,
-  );
-  if (task) await new Run(service, task).complete(stop);
+  const { tasks, limits } = service.runtime;
+  const task = await tasks.change(id, (task) => {
+    const { status, attempt, progressedIn = 0 } = task;
+    if (status !== 'working' || stop.aborted) return undefined;
+    if (attempt - progressedIn < MOST_FRUITLESS_RUNS) return { attempt: attempt + 1 };
+    const message = `The task was interrupted ${MOST_FRUITLESS_RUNS} times without finishing a step, so it was given up.`;
+    return failed(task, new McpError(ErrorCode.InternalError, message), limits);
+  });
+  if (task?.status === 'working') await new Run(service, task, stop).complete();
 }
 
 class Run {
   readonly #task: TaskRecord;
   readonly #call: Call;
-  /** The task was cancelled, was taken over, or could not be written: nothing that this run comes to counts. */
-  #abandoned = false;
-  #storeFailure: unknown;
+  readonly #stop: AbortSignal;
+  /** The task was cancelled or is another's now, so nothing that the handler returns counts. */
+  readonly #abandoned = deferred<undefined>();
   #writes: Promise<unknown> = Promise.resolve();
   #unwrittenStatus: string | undefined;
 
-  constructor(service: Service, task: TaskRecord) {
+  constructor(service: Service, task: TaskRecord, stop: AbortSignal) {
     const { params, requestId, revision, capabilities, client, auth } = task.call;
     const pin = service.runtime.tasks.pinOf(task.id);
     const peer: Peer = {
@@ -51,107 +58,109 @@ class Run {
       takesTask: false,
       demandsTask: false,
       notify: () => false,
-      task: { report: (message) => this.#report(message), save: (journal) => this.#write(() => ({ journal })) },
+      task: {
+        report: (message) => this.#report(message),
+        save: (journal) => this.#write(() => ({ journal, progressedIn: task.attempt })),
+      },
     };
     pin?.link.hold();
     this.#task = task;
+    this.#stop = stop;
     this.#call = new Call(service.runtime, pin?.link ?? service.link(), peer, { method: 'tools/call', params });
   }
 
-  async complete(stop: AbortSignal): Promise<void> {
+  async complete(): Promise<void> {
     const call = this.#call;
-    const unwatch = call.runtime.tasks.watch(this.#task.id, (status) => {
+    const { tasks, limits } = call.runtime;
+    const onChange = (status: TaskStatus): void => {
       if (status === 'cancelled') this.#abandon('The task was cancelled.');
-    });
+    };
+    const unwatch = tasks.watch(this.#task.id, onChange, 'working');
     const onStop = (): void => this.#abandon('This process is giving the task up.');
-    if (stop.aborted) onStop();
-    stop.addEventListener('abort', onStop);
+    if (this.#stop.aborted) onStop();
+    this.#stop.addEventListener('abort', onStop);
     try {
-      const outcome = await this.#run();
-      if (!this.#abandoned) await this.#write(() => outcome).catch((error) => this.#failIfTooLarge(error));
-      // A step that is still running gets recorded before another run may start.
-      await call.journal?.idle();
-      if (this.#storeFailure) throw this.#storeFailure;
+      const handled = this.#handle().finally(() => call.link.release());
+      const outcome = await Promise.race([this.#abandoned.promise, handled]);
+      if (outcome) {
+        await this.#write(outcome).catch((error: unknown) => {
+          if (!hasCode(error, ErrorCode.LimitExceeded)) throw error;
+          return this.#write((task) => failed(task, error, limits));
+        });
+      } else {
+        // A step that is still running gets recorded before another run may start.
+        await call.journal?.idle();
+      }
     } finally {
       unwatch();
-      stop.removeEventListener('abort', onStop);
-      call.link.release();
+      this.#stop.removeEventListener('abort', onStop);
     }
   }
 
-  async #run(): Promise<Changes> {
+  async #handle(): Promise<Change> {
     const call = this.#call;
-    const { journal, inputResponses = {} } = this.#task;
+    const { limits } = call.runtime;
+    const { journal, inputResponses = {}, attempt } = this.#task;
     try {
       if (call.aborted) throw call.abortReason;
       call.journal = new Journal(call, journal === undefined ? undefined : JSON.parse(journal));
-      const result = await runWithAnswers(call, inputResponses);
-      if (result.resultType === 'input_required') {
-        const inputRequests = result.inputRequests as Record<string, Question>;
-        return {
-          status: 'input_required',
-          inputRequests,
-          inputResponses: undefined,
-          journal: call.journal.serialize(),
-        };
-      }
-      const stored = JSON.parse(JSON.stringify(result));
-      const completed = { result: stored, wrapsOutput: call.wrapsOutput, statusMessage: undefined };
-      return call.runtime.tasks.ending({ status: 'completed', ...completed });
-    } catch (error) {
-      return this.#failure(error);
+      const result: Result = JSON.parse(JSON.stringify(await runWithAnswers(call, inputResponses)));
+      if (result.resultType !== 'input_required') return (task) => completed(task, result, call.wrapsOutput, limits);
+      const changes = waiting(result.inputRequests as Record<string, Question>, call.journal.serialize(), limits);
+      return () => ({ ...changes, progressedIn: attempt });
+    } catch (thrown) {
+      const error = call.toError(thrown);
+      return (task) => failed(task, error, limits);
     }
-  }
-
-  #failure(thrown: unknown): Changes {
-    const error = this.#call.toError(thrown).toJSON();
-    return this.#call.runtime.tasks.ending({ status: 'failed', error, statusMessage: error.message });
-  }
-
-  async #failIfTooLarge(error: unknown): Promise<void> {
-    if (isOverLimit(error)) await this.#write(() => this.#failure(error));
   }
 
   /** However fast progress comes, at most one write of it is waiting. */
   #report(message: string): void {
-    const waiting = this.#unwrittenStatus !== undefined;
-    this.#unwrittenStatus = message.slice(0, LONGEST_STATUS);
-    if (waiting) return;
+    const queued = this.#unwrittenStatus !== undefined;
+    this.#unwrittenStatus = asStatus(message);
+    if (queued) return;
+    let statusMessage: string | undefined;
     this.#write(() => {
-      const statusMessage = this.#unwrittenStatus;
-      this.#unwrittenStatus = undefined;
+      statusMessage = this.#unwrittenStatus;
       return { statusMessage };
-    }).catch(ignore);
+    }).then(() => {
+      const newest = this.#unwrittenStatus;
+      this.#unwrittenStatus = undefined;
+      if (newest !== undefined && statusMessage !== undefined && newest !== statusMessage) this.#report(newest);
+    }, ignore);
   }
 
   /** Writes in order, and only while this run is the task's latest. */
-  #write(changesNow: () => Changes): Promise<void> {
+  #write(change: Change): Promise<void> {
     const { id, attempt } = this.#task;
+    const fenced = (task: TaskRecord): Partial<TaskRecord> | undefined =>
+      task.attempt === attempt && task.status === 'working' ? change(task) : undefined;
     const written = this.#writes.then(async () => {
-      const changes = changesNow();
-      try {
-        const mine = (task: TaskRecord): boolean => task.attempt === attempt && task.status === 'working';
-        const task = await this.#call.runtime.tasks.change(id, (task) => (mine(task) ? changes : undefined));
-        if (!task) this.#abandon('The task has ended, or another run has taken it over.');
-        else if (hasEnded(task.status)) this.#storeFailure = undefined;
-      } catch (error) {
-        if (!isOverLimit(error)) {
-          this.#storeFailure = error;
-          this.#abandon('The task could not be stored.');
-        }
-        throw error;
-      }
+      const task = await this.#outlastingOutages(() => this.#call.runtime.tasks.change(id, fenced));
+      if (!task) this.#abandon('The task has ended, or another run has taken it over.');
     });
     this.#writes = written.catch(ignore);
     return written;
   }
 
+  /** A finished step waits for the store to come back, since giving up would make it run again. */
+  async #outlastingOutages<T>(write: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!hasCode(error, ErrorCode.Unavailable) || this.#stop.aborted) throw error;
+        await waitAtMost(STORE_RETRY_MS);
+      }
+    }
+  }
+
   #abandon(why: string): void {
-    this.#abandoned = true;
+    this.#abandoned.resolve(undefined);
     this.#call.abort(new DOMException(why, 'AbortError'));
   }
 }
 
-function isOverLimit(error: unknown): boolean {
-  return error instanceof McpError && error.code === ErrorCode.LimitExceeded;
+function hasCode(error: unknown, code: number): error is McpError {
+  return error instanceof McpError && error.code === code;
 }

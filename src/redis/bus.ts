@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import { type Deferred, deferred, waitAtMost } from '../protocol/awaitable.js';
+import { LocalBus } from '../store/local-bus.js';
+import type { SessionEvent, Topics } from '../store/store.js';
+import { type Connection, firstTry } from './connection.js';
+import { decodeName, FORMAT } from './format.js';
+import { BATCH, BUS_MS, script } from './lua.js';
+
+const BLOCK_MS = 5000;
+
+const PUBLISH = script('publish(ARGV[1], ARGV[2], ARGV[3])');
+const TRIM = script(`call('XTRIM', root .. 'bus', 'MINID', now - ${BUS_MS})`);
+
+/** A stream and not pub/sub, so that a replica whose connection broke goes on from the last event it read. */
+export class RedisBus extends LocalBus {
+  readonly #connection: Connection;
+  readonly #self = randomUUID();
+  readonly #nudged = new Map<string, Set<() => void>>();
+  /** For each session, this replica's newest `listening` that has not yet come back through the stream. */
+  readonly #takeovers = new Map<string, string>();
+  #takeoverCount = 0;
+  #reader: Redis | undefined;
+
+  constructor(connection: Connection) {
+    super();
+    this.#connection = connection;
+  }
+
+  async open(): Promise<void> {
+    const reader = this.#connection.createClient(BLOCK_MS);
+    const placed = deferred();
+    this.#reader = reader;
+    const connected = firstTry(reader);
+    void this.#read(reader, placed);
+    await connected;
+    if (reader.status === 'ready') await placed.promise;
+  }
+
+  close(): void {
+    this.#reader?.disconnect();
+    this.#reader = undefined;
+    this.#takeovers.clear();
+  }
+
+  async beat(): Promise<void> {
+    await this.#connection.run(TRIM);
+  }
+
+  override async publish<Topic extends keyof Topics>(topic: Topic, event: Topics[Topic]): Promise<void> {
+    const session = takenOver(topic, event);
+    const from = session === undefined ? this.#self : `${this.#self} ${++this.#takeoverCount}`;
+    if (session !== undefined) this.#takeovers.set(session, from);
+    try {
+      await this.#connection.run(PUBLISH, from, topic, JSON.stringify(event));
+    } catch (error) {
+      if (session !== undefined) this.#takeovers.delete(session);
+      throw error;
+    }
+  }
+
+  /** Calls `listener` when a script says that the thing of this name has changed. It is a hint, so poll as well. */
+  onNudge(name: string, listener: () => void): () => void {
+    const listeners = this.#nudged.get(name) ?? new Set();
+    this.#nudged.set(name, listeners.add(listener));
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.#nudged.delete(name);
+    };
+  }
+
+  async #read(reader: Redis, placed: Deferred<void>): Promise<void> {
+    const key = `${this.#connection.root}bus`;
+    let wake = deferred();
+    let cursor: string | undefined;
+    reader.on('ready', () => wake.resolve());
+    while (this.#reader === reader) {
+      try {
+        if (reader.status !== 'ready') await wake.promise;
+        cursor ??= (await reader.xrevrange(key, '+', '-', 'COUNT', 1))[0]?.[0] ?? '0-0';
+        placed.resolve();
+        const read = await reader.xread('COUNT', BATCH, 'BLOCK', BLOCK_MS, 'STREAMS', key, cursor);
+        for (const [id, fields] of read?.[0]?.[1] ?? []) {
+          cursor = id;
+          this.#hear(fields);
+        }
+      } catch (error) {
+        placed.resolve();
+        wake = deferred();
+        if (this.#reader !== reader || reader.status !== 'ready') continue;
+        this.#connection.complain(error);
+        await waitAtMost(100);
+      }
+    }
+  }
+
+  #hear([, format, , from = '', , topic = '', , text = '']: string[]): void {
+    if (Number(format) !== FORMAT) return;
+    try {
+      if (topic === 'nudge') for (const listener of this.#nudged.get(text) ?? []) listener();
+      else if (topic === 'ended') this.deliver('session', { kind: 'ended', session: decodeName(text) });
+      else this.#hearPeer(from, topic as keyof Topics, JSON.parse(text));
+    } catch (err) {
+      this.#connection.logger.error({ err }, 'An event from another replica could not be handled');
+    }
+  }
+
+  #hearPeer(from: string, topic: keyof Topics, event: Topics[keyof Topics]): void {
+    const session = takenOver(topic, event);
+    // When two replicas take a session over at once, the later in the stream wins. Otherwise both would give way.
+    if (session !== undefined && this.#takeovers.has(session)) {
+      if (this.#takeovers.get(session) === from) this.#takeovers.delete(session);
+    } else if (!from.startsWith(this.#self)) this.deliver(topic, event);
+  }
+}
+
+function takenOver(topic: keyof Topics, event: unknown): string | undefined {
+  const { kind, session } = event as SessionEvent;
+  return topic === 'session' && kind === 'listening' ? session : undefined;
+}

@@ -1,0 +1,111 @@
+import { DelayedError, type Job, Queue, WaitingError, Worker } from 'bullmq';
+import type { Redis } from 'ioredis';
+import { ignore, waitAtMost } from '../protocol/awaitable.js';
+import { type Connection, RECONNECTING } from './connection.js';
+
+/** One stretch of work: from when a task becomes `working` until it ends or waits for input. */
+export interface Turn {
+  name: string;
+  turn: number;
+}
+
+type Work = (turn: Turn, signal: AbortSignal) => Promise<void>;
+
+const RETRY_MS = 1000;
+/** How long shutdown waits for steps in flight to be recorded, after it has aborted their signal. */
+const HANDOVER_MS = 3000;
+
+const WORKER_OPTIONS = {
+  // A dead worker's job is free after at most the lock and two checks.
+  lockDuration: 7000,
+  lockRenewTime: 2000,
+  stalledInterval: 1000,
+  // The task itself counts its failed runs, and can tell its client.
+  maxStalledCount: Number.MAX_SAFE_INTEGER,
+  runRetryDelay: RETRY_MS,
+  // A failed check at the start would stop the worker for good.
+  skipVersionCheck: true,
+};
+
+/** All that we ask of BullMQ: one job for each turn, run by one worker at a time. */
+export class TaskQueue {
+  readonly #connection: Connection;
+  readonly #runs = new Map<Promise<void>, { job: Job; stop: AbortController }>();
+  #open: { queue: Queue<Turn>; worker: Worker<Turn> } | undefined;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** With a task's name, a dot and its turn, it makes the key of that turn's job. */
+  get jobKeyPrefix(): string {
+    return `${this.#connection.root}queue:jobs:`;
+  }
+
+  open(client: Redis, work: Work): void {
+    const { url, root, limits } = this.#connection;
+    const prefix = `${root}queue`;
+    const queue = new Queue<Turn>('jobs', {
+      prefix,
+      connection: client,
+      skipWaitingForReady: true,
+      skipVersionCheck: true,
+      skipMetasUpdate: true,
+      defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
+    });
+    // A worker's connections wait for Redis to come back, so it cannot share that of the requests.
+    const worker = new Worker<Turn>('jobs', (job, token) => this.#process(job, token, work), {
+      ...WORKER_OPTIONS,
+      prefix,
+      connection: { ...RECONNECTING, url },
+      concurrency: Math.min(Math.ceil(limits.tasks), Number.MAX_SAFE_INTEGER),
+    });
+    // The connection of the requests meets the same trouble, and logs it.
+    queue.on('error', ignore);
+    worker.on('error', ignore);
+    worker.on('lockRenewalFailed', (lost) => {
+      for (const { job, stop } of this.#runs.values()) if (lost.includes(job.id as string)) stop.abort();
+    });
+    this.#open = { queue, worker };
+  }
+
+  /** Adding the same turn again does nothing. */
+  async add({ name, turn }: Turn): Promise<void> {
+    await this.#connection.use(async () => {
+      if (!this.#open) throw new Error('The queue is closed.');
+      await this.#open.queue.add('turn', { name, turn }, { jobId: `${name}.${turn}` });
+    });
+  }
+
+  /** Hands the running jobs to the other replicas at once, instead of leaving them to their locks. */
+  async close(): Promise<void> {
+    if (!this.#open) return;
+    const { queue, worker } = this.#open;
+    await worker.pause(true);
+    for (const { stop } of this.#runs.values()) stop.abort();
+    await waitAtMost(Math.min(HANDOVER_MS, this.#connection.limits.drainMs), Promise.allSettled(this.#runs.keys()));
+    this.#open = undefined;
+    await Promise.all([worker.close(true), queue.close()]);
+  }
+
+  #process(job: Job<Turn>, token: string | undefined, work: Work): Promise<void> {
+    const stop = new AbortController();
+    const run = this.#run(job, token, work, stop.signal).finally(() => this.#runs.delete(run));
+    this.#runs.set(run, { job, stop });
+    return run;
+  }
+
+  async #run(job: Job<Turn>, token: string | undefined, work: Work, signal: AbortSignal): Promise<void> {
+    const closing = (): boolean => this.#open?.worker.isPaused() ?? true;
+    try {
+      if (!closing()) await work(job.data, signal);
+    } catch (error) {
+      this.#connection.complain(error);
+      await job.moveToDelayed(Date.now() + RETRY_MS, token);
+      throw new DelayedError();
+    }
+    if (!closing() && !signal.aborted) return;
+    await job.moveToWait(token);
+    throw new WaitingError();
+  }
+}

@@ -1,0 +1,57 @@
+import { ignore, inBackground, timerDelay } from '../../protocol/awaitable.js';
+import type { TaskStatus } from '../../protocol/types.js';
+
+export type Watcher = (status: TaskStatus) => void;
+
+interface Watched {
+  watchers: Set<Watcher>;
+  heard: TaskStatus | undefined;
+}
+
+/** Who in this process wants to know when a task changes. */
+export class Watchers {
+  readonly #watched = new Map<string, Watched>();
+  readonly #statusOf: (id: string) => Promise<TaskStatus>;
+  readonly #recheckMs: number;
+  #rechecking = false;
+
+  constructor(statusOf: (id: string) => Promise<TaskStatus>, recheckMs: number) {
+    this.#statusOf = statusOf;
+    this.#recheckMs = recheckMs;
+  }
+
+  /** `status` is what the watcher already knows. */
+  add(id: string, watcher: Watcher, status?: TaskStatus): () => void {
+    const watched = this.#watched.get(id) ?? { watchers: new Set(), heard: status };
+    const { watchers } = watched;
+    watchers.add(watcher);
+    this.#watched.set(id, watched);
+    this.#recheckLater();
+    return () => {
+      if (watchers.delete(watcher) && watchers.size === 0) this.#watched.delete(id);
+    };
+  }
+
+  tell(id: string, status: TaskStatus): void {
+    const watched = this.#watched.get(id);
+    if (!watched) return;
+    watched.heard = status;
+    for (const watcher of watched.watchers) watcher(status);
+  }
+
+  #recheckLater(): void {
+    if (this.#rechecking || this.#watched.size === 0) return;
+    this.#rechecking = true;
+    inBackground(setTimeout(() => this.#recheck(), timerDelay(this.#recheckMs)));
+  }
+
+  /** Some changes come with no event: a question that times out, or a replica that dies between a write and its news. */
+  async #recheck(): Promise<void> {
+    for (const [id, watched] of [...this.#watched]) {
+      const status = this.#watched.has(id) && (await this.#statusOf(id).catch(ignore));
+      if (status && status !== watched.heard) this.tell(id, status);
+    }
+    this.#rechecking = false;
+    this.#recheckLater();
+  }
+}

@@ -1,0 +1,91 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { redis } from 'dragoman-mcp/redis';
+import { Redis } from 'ioredis';
+import { afterAll, beforeAll, describe, test } from 'vitest';
+
+const ADVICE = 'needs redis-server 6.2 or later on the PATH (apt install redis-server, or brew install redis)';
+const installed = spawnSync('redis-server', ['--version']).status === 0;
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}
+
+/** A redis-server of the tests' own, on a free port. What it has acknowledged survives `kill` and `start`. */
+export class TestRedis {
+  #folder = mkdtempSync(join(tmpdir(), 'dragoman-redis-'));
+  #prefixes = 0;
+  port;
+  process;
+  /** For looking at Redis from outside the product. */
+  client;
+
+  get url() {
+    return `redis://127.0.0.1:${this.port}`;
+  }
+
+  newPrefix() {
+    return `fleet${++this.#prefixes}`;
+  }
+
+  async start() {
+    this.port ??= await freePort();
+    const settings = { port: this.port, bind: '127.0.0.1', dir: this.#folder, save: '', appendonly: 'yes' };
+    const args = Object.entries({ ...settings, appendfsync: 'no' }).flatMap(([name, value]) => [
+      `--${name}`,
+      `${value}`,
+    ]);
+    this.process = spawn('redis-server', args, { stdio: ['ignore', 'pipe', 'inherit'] });
+    let log = '';
+    await new Promise((resolve, reject) => {
+      this.process.once('exit', () => reject(new Error(`redis-server did not start:\n${log}`)));
+      this.process.stdout.on('data', (chunk) => {
+        log += chunk;
+        if (log.includes('Ready to accept connections')) resolve();
+      });
+    });
+    this.client = new Redis(this.url).on('error', () => {});
+    return this;
+  }
+
+  async kill() {
+    this.client?.disconnect();
+    if (this.process?.kill('SIGKILL')) await once(this.process, 'exit');
+  }
+
+  async stop() {
+    await this.kill();
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+}
+
+/** Like `describe`, with a Redis that runs while its tests do. Without the program they are skipped, or fail in CI. */
+export function describeWithRedis(name, define) {
+  if (!installed) {
+    if (process.env.DRAGOMAN_REQUIRE_REDIS) return test(name, () => Promise.reject(new Error(`"${name}" ${ADVICE}.`)));
+    process.stderr.write(`Skipped "${name}": it ${ADVICE}.\n`);
+    return test.skip(`${name}: ${ADVICE}`, () => {});
+  }
+  describe(name, () => {
+    const server = new TestRedis();
+    beforeAll(() => server.start());
+    afterAll(() => server.stop());
+    define(server);
+  });
+}
+
+/** Defines the same tests for both stores. Each call of `newStore` gives an empty one, as the `store` option. */
+export function describeBothStores(name, define) {
+  describe(`${name}, in memory`, () => define(() => undefined));
+  describeWithRedis(`${name}, in Redis`, (server) =>
+    define(() => redis({ url: server.url, prefix: server.newPrefix() })),
+  );
+}
