@@ -1,0 +1,52 @@
+/** How a client answers a server's questions, and what it therefore declares. */
+import type { Awaitable } from '../protocol/awaitable.js';
+import { defined, type JsonObject } from '../protocol/json.js';
+import { methodNotFound } from '../protocol/methods.js';
+import type { ClientCapabilities, Question, Root, SampleParams, SampleResult } from '../protocol/types.js';
+
+export interface ElicitParams {
+  mode?: 'form' | 'url';
+  message: string;
+  requestedSchema?: JsonObject;
+  url?: string;
+  [field: string]: unknown;
+}
+
+export interface ElicitAnswer {
+  action: 'accept' | 'decline' | 'cancel';
+  content?: JsonObject;
+}
+
+/** A client declares the capability for each of these that it is given. */
+export interface Answerers {
+  onElicit?(params: ElicitParams, extra: { signal: AbortSignal }): Awaitable<ElicitAnswer>;
+  onSample?(params: SampleParams, extra: { signal: AbortSignal }): Awaitable<SampleResult>;
+  roots?: Root[];
+}
+
+export function capabilitiesOf({ onElicit, onSample, roots }: Answerers): ClientCapabilities {
+  return defined({
+    elicitation: onElicit && { form: {}, url: {} },
+    sampling: onSample && { tools: {} },
+    roots: roots && { listChanged: true },
+  });
+}
+
+export async function answer(answerers: Answerers, question: Question, signal: AbortSignal): Promise<JsonObject> {
+  const { onElicit, onSample, roots } = answerers;
+  const { method, params = {} } = question;
+  if (method === 'elicitation/create' && onElicit) return { ...(await onElicit(params as never, { signal })) };
+  if (method === 'sampling/createMessage' && onSample) return { ...(await onSample(params as never, { signal })) };
+  if (method === 'roots/list' && roots) return { roots };
+  throw methodNotFound(method);
+}
+
+/** The `inputResponses` for some `inputRequests`. They are put one at a time, as a person would take them. */
+export async function answerAll(answerers: Answerers, requests: unknown, signal: AbortSignal): Promise<JsonObject> {
+  const responses: [string, JsonObject][] = [];
+  for (const [key, question] of Object.entries((requests ?? {}) as Record<string, Question>)) {
+    signal.throwIfAborted();
+    responses.push([key, await answer(answerers, question, signal)]);
+  }
+  return Object.fromEntries(responses);
+}

@@ -1,0 +1,128 @@
+import type { ChildProcessWithoutNullStreams } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import spawn from 'cross-spawn';
+import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
+import { quote } from '../protocol/json.js';
+import { LineReader } from '../transports/lines.js';
+import { type Channel, type Receiver, tooLarge, Undelivered } from './channel.js';
+import { adoptGroup, HAS_GROUPS, killGroup, signalGroup } from './process-group.js';
+import { type CommandTarget, hideSecrets } from './target.js';
+
+/** What a program needs to run and to reach the network. The rest of our environment may hold our secrets. */
+const INHERITED = new RegExp(
+  '^(PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_\\w+|(HTTPS?|NO)_PROXY|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|' +
+    'PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|(LOCAL)?APPDATA|HOME(DRIVE|PATH)|USER(NAME|PROFILE)|TE?MP|PROGRAMFILES)$',
+  'i',
+);
+/** How long a child gets to exit: once its input has ended, and again after SIGTERM. */
+const EXIT_MS = 500;
+const LONGEST_LOG_LINE = 8192;
+const LAST_LINES = 20;
+
+function environmentFor({ env, inheritEnv }: CommandTarget): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => inheritEnv || INHERITED.test(name));
+  return { ...Object.fromEntries(inherited), ...env };
+}
+
+/** A server that runs as our child, on its standard input and output. */
+export class ChildChannel implements Channel {
+  readonly kind = 'stdio';
+  readonly #target: CommandTarget;
+  readonly #receiver: Receiver;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #exited = deferred();
+  readonly #drained = deferred();
+  readonly #lastLines: string[] = [];
+  #unwritten = '';
+  #closing: Promise<void> | undefined;
+
+  constructor(target: CommandTarget, receiver: Receiver, onStderr: (line: string) => void = ignore) {
+    const { command, args = [], cwd } = target;
+    const options = { cwd, env: environmentFor(target), detached: HAS_GROUPS, windowsHide: true };
+    const child = spawn(command, args, options) as ChildProcessWithoutNullStreams;
+    this.#target = target;
+    this.#receiver = receiver;
+    this.#child = child;
+    child.on('error', (error) => this.#failToStart(error));
+    if (child.pid === undefined) return;
+    adoptGroup(child);
+
+    const log = (line: string): void => {
+      const shown = hideSecrets(target, line.trimEnd());
+      if (this.#lastLines.push(shown) > LAST_LINES) this.#lastLines.shift();
+      onStderr(shown);
+    };
+    const frames = new LineReader(
+      receiver.limits.messageBytes,
+      // Servers print banners where their frames belong.
+      (line) => (/^\s*(\{|\[\s*\{)/.test(line) ? receiver.receive(line) : log(line.slice(0, LONGEST_LOG_LINE))),
+      () => receiver.fail(undefined, tooLarge(receiver.limits)),
+    );
+    const logLines = new LineReader(LONGEST_LOG_LINE, log, () => log('[a line too long to show]'));
+    child.stdin.on('error', () => this.close());
+    child.stderr.on('data', (chunk) => logLines.push(chunk)).on('end', () => logLines.end());
+    child.stdout.on('data', (chunk) => frames.push(chunk));
+    child.stdout.on('end', () => {
+      frames.end();
+      this.close();
+    });
+    child.on('close', () => this.#drained.resolve());
+    child.on('exit', () => {
+      this.#exited.resolve();
+      this.close();
+    });
+  }
+
+  request(id: number, frame: string): undefined {
+    if (this.#closing) this.#closing.then(() => this.#receiver.fail(id, new Undelivered('The process has exited.')));
+    else if (this.#isBehind) this.#receiver.fail(id, new Undelivered('The process is not reading its input.'));
+    else this.tell(frame);
+  }
+
+  tell(frame: string): void {
+    if (this.#isBehind) return;
+    // One write carries all the frames of a turn.
+    if (!this.#unwritten) setImmediate(() => this.#flush());
+    this.#unwritten += `${frame}\n`;
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#stop();
+    return this.#closing;
+  }
+
+  get #isBehind(): boolean {
+    return this.#child.stdin?.writableLength > this.#receiver.limits.outputBytes / 4;
+  }
+
+  #flush(): void {
+    if (this.#unwritten && this.#child.stdin?.writable) this.#child.stdin.write(this.#unwritten);
+    this.#unwritten = '';
+  }
+
+  async #stop(): Promise<void> {
+    const child = this.#child;
+    if (child.pid === undefined) return;
+    this.#flush();
+    child.stdin.end();
+    await waitAtMost(EXIT_MS, this.#exited.promise);
+    signalGroup(child, 'SIGTERM');
+    // The pipes close when the last process that holds them has gone, which may be long after the leader.
+    await waitAtMost(EXIT_MS, this.#drained.promise);
+    killGroup(child);
+    await waitAtMost(EXIT_MS, this.#drained.promise);
+    for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
+    const how = child.exitCode === null ? `was ended by ${child.signalCode}` : `exited with code ${child.exitCode}`;
+    const detail = this.#lastLines.find((line) => /^\s*[\w.]*error\b/i.test(line)) ?? this.#lastLines.at(-1);
+    this.#receiver.end(new Undelivered(`The process ${how}.`, { detail }));
+  }
+
+  #failToStart({ code, message }: NodeJS.ErrnoException): void {
+    const { command, cwd } = this.#target;
+    const hint = /\s/.test(command) ? ' Its arguments belong in `args`.' : '';
+    let problem = `The command could not be started (${code ?? message}).`;
+    if (code === 'ENOENT') problem = `The command ${quote(command.split(/\s+-/)[0])} was not found.${hint}`;
+    if (cwd && !existsSync(cwd)) problem = `The directory ${quote(cwd)} does not exist.`;
+    this.#receiver.end(new Undelivered(problem, { unreachable: true }));
+  }
+}

@@ -1,0 +1,34 @@
+import { ErrorCode, McpError } from '../protocol/errors.js';
+import type { JsonObject } from '../protocol/json.js';
+import type { ClientCapabilities, Implementation, LogLevel, Question } from '../protocol/types.js';
+
+/** The side that a request is made for: what it can take, where to send that, and a way to call it off. */
+export class Errand {
+  /** Equal for the calls of one client. Without it, the request is housekeeping, which causes no log or question. */
+  owner: unknown;
+  capabilities: ClientCapabilities = {};
+  info: Implementation | undefined;
+  logLevel: LogLevel | undefined;
+  wantsProgress = false;
+  /** Why it was called off. */
+  cancelled: unknown;
+  /** Set by whatever is waiting on its behalf. */
+  onCancel: (() => void) | undefined;
+
+  hear(_method: string, _params: JsonObject): void {}
+
+  /** Only a legacy server asks like this. `signal` aborts when it no longer wants the answer. */
+  ask(question: Question, _signal: AbortSignal): Promise<JsonObject> {
+    return Promise.reject(new McpError(ErrorCode.MethodNotFound, `This client does not take ${question.method}.`));
+  }
+
+  cancel(reason: unknown): void {
+    if (this.cancelled !== undefined) return;
+    this.cancelled = reason;
+    this.onCancel?.();
+  }
+}
+
+export function errand(fields: Partial<Errand> = {}): Errand {
+  return Object.assign(new Errand(), fields);
+}

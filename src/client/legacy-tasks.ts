@@ -1,0 +1,139 @@
+/** The tasks of 2025-11-25, in the form of the 2026-07-28 extension. */
+import { deferred, ignore, inBackground, timerDelay, waitAtMost } from '../protocol/awaitable.js';
+import { ErrorCode, McpError } from '../protocol/errors.js';
+import { defined, isObject, type JsonObject, omit } from '../protocol/json.js';
+import { hasEnded, type Question, type Result, type TaskStatus } from '../protocol/types.js';
+import { AgingMap } from '../store/aging-map.js';
+import { Unanswered, Undelivered } from './channel.js';
+import { type Errand, errand } from './errand.js';
+import { OpenQuestions } from './open-questions.js';
+import { endToEndMeta } from './remote.js';
+import type { Rpc } from './rpc.js';
+
+/** How long `tasks/get` waits for the question of a task that says it has one. */
+const QUESTION_WAIT_MS = 1000;
+
+interface Followed {
+  owner: unknown;
+  questions: OpenQuestions;
+  /** The `tasks/result` that is held open, because a server delivers a task's questions only during one. */
+  waiting?: Errand;
+  onQuestion?(): void;
+}
+
+function upgrade(task: JsonObject): JsonObject {
+  const { ttl, pollInterval, _meta, ...rest } = task;
+  return defined({ ...rest, ttlMs: ttl ?? null, pollIntervalMs: pollInterval });
+}
+
+export class LegacyTasks {
+  readonly #rpc: Rpc;
+  readonly #followed = new AgingMap<Followed>();
+  /** Calls whose answer may turn out to name a task. */
+  readonly #starting = new Set<Promise<unknown>>();
+
+  constructor(rpc: Rpc) {
+    this.#rpc = rpc;
+  }
+
+  start(params: JsonObject, caller: Errand): Promise<Result> {
+    const starting = this.#rpc.request('tools/call', params, caller).then(({ task, ...rest }) => {
+      if (!isObject(task)) return rest;
+      this.#follow(String(task.taskId), caller);
+      return { resultType: 'task', ...upgrade(task), _meta: endToEndMeta(rest._meta) };
+    });
+    this.#starting.add(starting);
+    return starting.finally(() => this.#starting.delete(starting));
+  }
+
+  async serve(method: string, params: JsonObject, caller: Errand): Promise<Result> {
+    const taskId = String(params.taskId);
+    if (method === 'tasks/get') return this.#get(taskId, caller);
+    if (method === 'tasks/update') {
+      const followed = this.#followed.get(taskId);
+      if (followed) followed.questions.answer(params.inputResponses);
+      else await this.#rpc.request('tasks/get', { taskId }, caller);
+      return {};
+    }
+    // Cancelling a task that has ended is an error in this revision only.
+    await this.#rpc.request('tasks/cancel', { taskId }, caller).catch(async (error) => {
+      const { status } = await this.#rpc.request('tasks/get', { taskId }, caller);
+      if (!hasEnded(status as TaskStatus)) throw error;
+    });
+    this.#forget(taskId);
+    return {};
+  }
+
+  async ask(taskId: string, question: Question, signal: AbortSignal): Promise<JsonObject> {
+    // A task can ask before the answer that names it has been read.
+    if (!this.#followed.get(taskId)) await waitAtMost(QUESTION_WAIT_MS, Promise.allSettled(this.#starting), signal);
+    const followed = this.#followed.get(taskId);
+    if (!followed) throw new McpError(ErrorCode.InvalidRequest, 'Nobody is following the task of this question.');
+    const answer = followed.questions.add(question, signal);
+    followed.onQuestion?.();
+    return answer;
+  }
+
+  async #get(taskId: string, caller: Errand): Promise<Result> {
+    const task = upgrade(await this.#rpc.request('tasks/get', { taskId }, caller));
+    if (hasEnded(task.status as TaskStatus)) {
+      this.#forget(taskId);
+      return task.status === 'cancelled' ? task : { ...task, ...(await this.#outcome(task, caller)) };
+    }
+    const followed = this.#followed.get(taskId) ?? this.#follow(taskId, caller);
+    if (task.status === 'input_required' && !followed.waiting) await this.#fetchQuestions(taskId, followed);
+    const { size, inputRequests } = followed.questions;
+    return size > 0 ? { ...task, status: 'input_required', inputRequests } : { ...task, status: 'working' };
+  }
+
+  /** A tool error fails a task in this revision, and completes it in the extension. */
+  async #outcome({ taskId, status, statusMessage }: JsonObject, caller: Errand): Promise<JsonObject> {
+    try {
+      const result = await this.#rpc.request('tasks/result', { taskId }, caller);
+      const meta = endToEndMeta(result._meta);
+      const whole = { resultType: 'complete', ...omit(result, ['_meta']) };
+      return { status: 'completed', result: Object.keys(meta).length > 0 ? { ...whole, _meta: meta } : whole };
+    } catch (error) {
+      const isTheTasks = error instanceof McpError && !(error instanceof Undelivered || error instanceof Unanswered);
+      if (!isTheTasks || status !== 'failed') throw error;
+      return { statusMessage: statusMessage ?? error.message, error: error.toJSON() };
+    }
+  }
+
+  async #fetchQuestions(taskId: string, followed: Followed): Promise<void> {
+    const asked = deferred();
+    const waiting = errand({ owner: followed.owner, ask: (question, signal) => this.ask(taskId, question, signal) });
+    const giveUp = (): void => this.#forget(taskId);
+    const timer = inBackground(setTimeout(giveUp, timerDelay(this.#rpc.limits.questionMs)));
+    followed.waiting = waiting;
+    followed.onQuestion = () => {
+      timer.refresh();
+      asked.resolve();
+    };
+    this.#rpc
+      .request('tasks/result', { taskId }, waiting)
+      .catch(ignore)
+      .then(() => {
+        clearTimeout(timer);
+        followed.waiting = followed.onQuestion = undefined;
+        asked.resolve();
+      });
+    if (followed.questions.size === 0) await waitAtMost(QUESTION_WAIT_MS, asked.promise);
+  }
+
+  #follow(taskId: string, { owner }: Errand): Followed {
+    const followed = { owner, questions: new OpenQuestions() };
+    this.#followed.set(taskId, followed);
+    const { oldest, size } = this.#followed;
+    if (oldest && size > this.#rpc.limits.tasks) this.#forget(oldest.key);
+    return followed;
+  }
+
+  #forget(taskId: string): void {
+    const followed = this.#followed.delete(taskId);
+    const reason = new McpError(ErrorCode.InternalError, 'Nobody is following this task any more.');
+    followed?.questions.refuseAll(reason);
+    // When the task has ended by itself, the answer is on its way, and needs no cancelling.
+    if (followed?.waiting) inBackground(setTimeout(() => followed.waiting?.cancel(reason), QUESTION_WAIT_MS));
+  }
+}

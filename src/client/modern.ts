@@ -1,0 +1,95 @@
+import { ErrorCode, McpError } from '../protocol/errors.js';
+import { isObject, type JsonObject } from '../protocol/json.js';
+import { TARGET_PARAMS } from '../protocol/methods.js';
+import { encodeHeaderValue, type MirroredArgument, mirroredArguments, valueAt } from '../protocol/mirrored-headers.js';
+import { MODERN } from '../protocol/revisions.js';
+import { type Implementation, Meta, type Result } from '../protocol/types.js';
+import type { Errand } from './errand.js';
+import { type Description, endToEndMeta, Remote } from './remote.js';
+import type { Rpc } from './rpc.js';
+
+const NO_HEADERS: Record<string, string> = Object.freeze({});
+
+/** Sends one modern request. `tool` is the definition of the tool that it calls. */
+export function sendModern(
+  rpc: Rpc,
+  method: string,
+  params: JsonObject,
+  errand: Errand,
+  tool?: JsonObject,
+): Promise<Result> {
+  const _meta = endToEndMeta(params._meta);
+  _meta[Meta.protocolVersion] = MODERN.name;
+  _meta[Meta.clientCapabilities] = errand.capabilities;
+  _meta[Meta.clientInfo] = errand.info;
+  _meta[Meta.logLevel] = errand.logLevel;
+  const headers = rpc.channel.kind === 'http' ? headersFor(method, params, tool) : NO_HEADERS;
+  return rpc.request(method, { ...params, _meta }, errand, headers);
+}
+
+function headersFor(method: string, params: JsonObject, tool: JsonObject | undefined): Record<string, string> {
+  const headers: Record<string, string> = {
+    'mcp-protocol-version': MODERN.name,
+    'mcp-method': encodeHeaderValue(method),
+  };
+  const target = params[TARGET_PARAMS.get(method) ?? ''];
+  if (typeof target === 'string') headers['mcp-name'] = encodeHeaderValue(target);
+  for (const { header, path } of tool ? marksOf(tool) : []) {
+    const value = valueAt(params.arguments, path);
+    if (value !== undefined && value !== null) headers[header] = encodeHeaderValue(String(value));
+  }
+  return headers;
+}
+
+const marks = new WeakMap<JsonObject, MirroredArgument[]>();
+
+function marksOf(tool: JsonObject): MirroredArgument[] {
+  let found = marks.get(tool);
+  try {
+    found ??= isObject(tool.inputSchema) ? mirroredArguments(tool.inputSchema) : [];
+  } catch {
+    found = [];
+  }
+  marks.set(tool, found);
+  return found;
+}
+
+/** A server that speaks the inner form already. */
+export class ModernRemote extends Remote {
+  readonly #info: Implementation;
+
+  /** `stray` hears the notifications that cannot be tied to a request. */
+  constructor(rpc: Rpc, description: Description, info: Implementation, stray: Errand) {
+    super(rpc, MODERN, description);
+    this.#info = info;
+    rpc.overhearer = {
+      hear(method, params, tied) {
+        // A log is written only for a request that asked for one.
+        const couldCause = ({ logLevel }: Errand): boolean => method !== 'notifications/message' || !!logLevel;
+        (tied ?? rpc.callsOfSoleOwner(couldCause).at(-1) ?? stray).hear(method, params);
+      },
+      ask: () => Promise.reject(new McpError(ErrorCode.InvalidRequest, 'Ask with an input_required result.')),
+    };
+  }
+
+  protected send(method: string, params: JsonObject, errand: Errand): Promise<Result> {
+    errand.info ??= this.#info;
+    if (method !== 'tools/call' || this.rpc.channel.kind !== 'http')
+      return sendModern(this.rpc, method, params, errand);
+    return this.#callOverHttp(params, errand);
+  }
+
+  /** Which arguments go in headers too is in the tool's definition, which may have changed since it was read. */
+  async #callOverHttp(params: JsonObject, errand: Errand): Promise<Result> {
+    const name = String(params.name);
+    const known = this.tools.get(name);
+    try {
+      return await sendModern(this.rpc, 'tools/call', params, errand, known);
+    } catch (error) {
+      if (!(error instanceof McpError) || error.code !== ErrorCode.HeaderMismatch) throw error;
+      const current = await this.findTool(name, errand);
+      if (!current || JSON.stringify(marksOf(current)) === JSON.stringify(known ? marksOf(known) : [])) throw error;
+      return sendModern(this.rpc, 'tools/call', params, errand, current);
+    }
+  }
+}

@@ -1,0 +1,89 @@
+/** Connects to a target, trying each way that it might be served. A transport's libraries load when it is tried. */
+import { deferred, timerDelay } from '../protocol/awaitable.js';
+import { messageOf } from '../protocol/errors.js';
+import type { Limits } from '../protocol/limits.js';
+import { NEWEST_LEGACY } from '../protocol/revisions.js';
+import { type OpenChannel, Undelivered } from './channel.js';
+import { type Greeting, handshake } from './handshake.js';
+import type { Remote } from './remote.js';
+import { Rpc } from './rpc.js';
+import { type CommandTarget, isUrlTarget, type Target, type UrlTarget } from './target.js';
+
+/** `npx` may have to download the server first. */
+export const START_MS = 60_000;
+
+export interface ReachOptions extends Greeting {
+  limits: Limits;
+  startMs?: number;
+  /** Gives the attempt up. */
+  signal?: AbortSignal;
+  onStderr?(line: string): void;
+}
+
+type Attempt = (open: OpenChannel, greeting: Greeting) => Promise<Remote>;
+
+/** Rejects with `Undelivered`, and only after whatever it started has ended. */
+export async function reach(target: Target, options: ReachOptions): Promise<Remote> {
+  const { limits, signal, startMs = START_MS } = options;
+  const givenUp = deferred<never>();
+  let reason: Undelivered | undefined;
+  const giveUp = (message: string): void => {
+    reason ??= new Undelivered(message, { unreachable: true });
+    givenUp.reject(reason);
+  };
+  const onAbort = (): void => giveUp('The connection was closed.');
+  const timer = setTimeout(giveUp, timerDelay(startMs), `The server did not answer in ${startMs} ms (startMs).`);
+  givenUp.promise.catch(() => {});
+  if (signal?.aborted) onAbort();
+  signal?.addEventListener('abort', onAbort);
+
+  const attempt: Attempt = async (open, greeting) => {
+    if (reason) throw reason;
+    const rpc = new Rpc(open, limits);
+    try {
+      return await Promise.race([handshake(rpc, greeting), givenUp.promise]);
+    } catch (error) {
+      const cause = reason ?? rpc.cause ?? error;
+      await rpc.close();
+      throw cause;
+    }
+  };
+  try {
+    return await (isUrlTarget(target) ? reachUrl(target, options, attempt) : reachCommand(target, options, attempt));
+  } catch (error) {
+    throw error instanceof Undelivered ? error : new Undelivered(`The handshake failed: ${messageOf(error)}`);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', onAbort);
+  }
+}
+
+/** The cause of a failure to connect, with the server's own last words. */
+export function explainFailure({ message, circumstances: { detail } }: Undelivered): string {
+  return detail ? `${message.replace(/\.$/, '')}: ${detail}` : message;
+}
+
+async function reachCommand(target: CommandTarget, options: ReachOptions, attempt: Attempt): Promise<Remote> {
+  const { ChildChannel } = await import('./child.js');
+  const open: OpenChannel = (receiver) => new ChildChannel(target, receiver, options.onStderr);
+  return attempt(open, options).catch((error) => {
+    if (options.traits || (error instanceof Undelivered && error.circumstances.unreachable)) throw error;
+    // Some legacy servers exit when their first message is anything but `initialize`.
+    return attempt(open, { ...options, traits: NEWEST_LEGACY });
+  });
+}
+
+async function reachUrl(target: UrlTarget, options: ReachOptions, attempt: Attempt): Promise<Remote> {
+  const overSse = async (): Promise<Remote> => {
+    const { SseChannel } = await import('./sse.js');
+    const traits = options.traits ?? NEWEST_LEGACY;
+    return attempt((receiver) => new SseChannel(target, receiver), { ...options, traits });
+  };
+  if (target.transport === 'sse') return overSse();
+  const { StreamableChannel } = await import('./streamable.js');
+  return attempt((receiver) => new StreamableChannel(target, receiver), options).catch((error) => {
+    const status = error instanceof Undelivered ? error.circumstances.status : undefined;
+    if (target.transport || options.traits?.modern || ![400, 404, 405].includes(status ?? 0)) throw error;
+    return overSse().catch((second) => Promise.reject(second.circumstances?.status ? error : second));
+  });
+}

@@ -1,0 +1,81 @@
+import { isObject, type JsonObject } from '../protocol/json.js';
+import { LIST_FIELDS, type ListMethod } from '../protocol/methods.js';
+import type { RevisionTraits } from '../protocol/revisions.js';
+import { type Implementation, Meta, type Result, type ServerCapabilities } from '../protocol/types.js';
+import { AgingMap } from '../store/aging-map.js';
+import { type Errand, errand } from './errand.js';
+import type { Rpc } from './rpc.js';
+
+const MOST_PAGES = 1000;
+const MOST_ENTRIES = 100_000;
+
+/** What a server says of itself. */
+export interface Description {
+  info: Implementation | undefined;
+  /** In the form of 2026-07-28. */
+  capabilities: ServerCapabilities;
+  instructions: string | undefined;
+}
+
+/** Keys of `_meta` that speak of one connection, and would mean something else on the next. */
+const HOP_META = new Set<string>(['progressToken', ...Object.values(Meta)]);
+
+/** A copy of `_meta` with only what may travel on. */
+export function endToEndMeta(meta: unknown): JsonObject {
+  const kept: JsonObject = {};
+  if (isObject(meta)) for (const key in meta) if (!HOP_META.has(key) && key !== '__proto__') kept[key] = meta[key];
+  return kept;
+}
+
+/** The entries of every page of a list. A cursor that comes round again ends it. */
+export async function readPages(
+  method: ListMethod,
+  read: (params: JsonObject) => Promise<Result>,
+): Promise<JsonObject[]> {
+  let entries: JsonObject[] = [];
+  const cursors = new Set<unknown>();
+  for (let cursor: unknown; cursors.size < MOST_PAGES && entries.length < MOST_ENTRIES && !cursors.has(cursor); ) {
+    cursors.add(cursor);
+    const page = await read(cursor === undefined ? {} : { cursor });
+    entries = entries.concat([page[LIST_FIELDS[method]]].flat().filter(isObject));
+    cursor = page.nextCursor || undefined;
+  }
+  return entries;
+}
+
+/** A connected server of any revision, which takes requests and gives results in the form of 2026-07-28. */
+export abstract class Remote {
+  readonly rpc: Rpc;
+  readonly traits: RevisionTraits;
+  readonly description: Description;
+  /** The tools that it has listed, whose definitions can decide how a call is sent. */
+  protected readonly tools = new AgingMap<JsonObject>();
+
+  constructor(rpc: Rpc, traits: RevisionTraits, description: Description) {
+    this.rpc = rpc;
+    this.traits = traits;
+    this.description = description;
+  }
+
+  protected abstract send(method: string, params: JsonObject, errand: Errand): Promise<Result>;
+
+  request(method: string, params: JsonObject, errand: Errand): Promise<Result> {
+    const sent = this.send(method, params, errand);
+    return method === 'tools/list' ? sent.then((page) => this.#noteTools(page)) : sent;
+  }
+
+  /** The definition of a tool, read anew from the list as `caller` would get it. */
+  async findTool(name: string, caller: Errand): Promise<JsonObject | undefined> {
+    const listing = errand({ capabilities: caller.capabilities, info: caller.info, cancelled: caller.cancelled });
+    caller.onCancel = () => listing.cancel(caller.cancelled);
+    // If the list cannot be had, the call itself will get the better error.
+    await readPages('tools/list', (params) => this.request('tools/list', params, listing)).catch(() => {});
+    return this.tools.get(name);
+  }
+
+  #noteTools(page: Result): Result {
+    for (const tool of [page.tools].flat().filter(isObject)) this.tools.set(String(tool.name), tool);
+    this.tools.trim(MOST_ENTRIES);
+    return page;
+  }
+}

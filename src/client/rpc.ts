@@ -1,0 +1,199 @@
+import { deferred, ignore } from '../protocol/awaitable.js';
+import { ErrorCode, McpError, messageOf } from '../protocol/errors.js';
+import {
+  errorFrame,
+  type Message,
+  type NotificationMessage,
+  notificationFrame,
+  parseFrame,
+  type RequestId,
+  type RequestMessage,
+  requestFrame,
+  resultFrame,
+} from '../protocol/frames.js';
+import type { JsonObject } from '../protocol/json.js';
+import { type Limits, overLimit } from '../protocol/limits.js';
+import { Meta, type Question, type Result } from '../protocol/types.js';
+import { type Channel, type OpenChannel, type Receiver, Unanswered, Undelivered } from './channel.js';
+import type { Errand } from './errand.js';
+
+/** A server need not answer a cancelled request, so after this long it is taken to have stopped working on it. */
+const LINGER_MS = 10_000;
+const CANCELLED = 'notifications/cancelled';
+
+interface Pending {
+  method: string;
+  errand: Errand;
+  resolve(result: Result): void;
+  reject(reason: unknown): void;
+}
+
+/** Takes what a server sends that names no request. `errand` is the one on whose own stream it came. */
+export interface Overhearer {
+  hear(method: string, params: JsonObject, errand: Errand | undefined): void;
+  ask(question: Question, signal: AbortSignal, errand: Errand | undefined): Promise<JsonObject>;
+}
+
+/** JSON-RPC on one channel. Ids and progress tokens are our own, so those of different callers never meet. */
+export class Rpc implements Receiver {
+  readonly limits: Limits;
+  readonly channel: Channel;
+  overhearer: Overhearer | undefined;
+  /** Why no new request can be made. */
+  cause: Undelivered | undefined;
+  readonly #ended = deferred<Undelivered>();
+  readonly #pending = new Map<unknown, Pending>();
+  /** Cancelled calls that the server may still be working on, oldest first. */
+  readonly #lingering = new Map<unknown, { owner: unknown; until: number }>();
+  readonly #questions = new Map<RequestId, AbortController>();
+  #lastId = 0;
+
+  constructor(open: OpenChannel, limits: Limits) {
+    this.limits = limits;
+    this.channel = open(this);
+  }
+
+  get ended(): Promise<Undelivered> {
+    return this.#ended.promise;
+  }
+
+  /** `params._meta` must be the caller's to change. A request with `headers` is modern, and ends with its stream. */
+  request(method: string, params: JsonObject, errand: Errand, headers?: Record<string, string>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (errand.cancelled !== undefined || this.cause) throw errand.cancelled ?? this.cause;
+      const id = ++this.#lastId;
+      if (errand.wantsProgress) params._meta = Object.assign(params._meta ?? {}, { progressToken: id });
+      const frame = requestFrame(id, method, params);
+      this.#pending.set(id, { method, errand, resolve, reject });
+      const drop = this.channel.request(id, frame, headers);
+      errand.onCancel = () => {
+        if (!this.#take(id)) return;
+        reject(errand.cancelled);
+        if (drop && headers) return drop();
+        Promise.resolve(this.notify(CANCELLED, { requestId: id })).then(drop);
+        // All that a modern server could still send for it is a log.
+        if (!headers || errand.logLevel) this.#linger(id, errand);
+      };
+    });
+  }
+
+  notify(method: string, params?: JsonObject): Promise<void> | void {
+    return this.channel.tell(notificationFrame(method, params));
+  }
+
+  /** The running calls that pass `test`, if all are one owner's. Only then is it known whom an untied message is for. */
+  callsOfSoleOwner(test: (errand: Errand) => boolean = () => true): Errand[] {
+    const calls = [...this.#pending.values()]
+      .map(({ errand }) => errand)
+      .filter((errand) => errand.owner !== undefined && test(errand));
+    this.#stopLingering();
+    const all = [...calls, ...this.#lingering.values()];
+    return all.every(({ owner }) => owner === all[0]?.owner) ? calls : [];
+  }
+
+  receive(text: string, during?: number): void {
+    const parsed = parseFrame(text, this.limits);
+    if (!Array.isArray(parsed)) this.#serve(parsed, during);
+    else for (const message of parsed) this.#serve(message, during);
+  }
+
+  awaits(id: number): boolean {
+    return this.#pending.has(id);
+  }
+
+  fail(id: number | undefined, error: McpError): void {
+    if (id !== undefined) this.#take(id)?.reject(error);
+    else {
+      for (const { method, errand } of [...this.#pending.values()]) {
+        if (method !== 'subscriptions/listen') errand.cancel(error);
+      }
+    }
+  }
+
+  end(cause: Undelivered, streamsLive = false): void {
+    this.cause ??= cause;
+    this.#ended.resolve(this.cause);
+    if (streamsLive) return;
+    for (const id of [...this.#pending.keys()]) this.#take(id)?.reject(new Unanswered(cause.message));
+    for (const question of this.#questions.values()) question.abort(cause);
+  }
+
+  close(): Promise<void> {
+    this.end(new Undelivered('The connection was closed.'));
+    return this.channel.close();
+  }
+
+  #take(id: unknown): Pending | undefined {
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    return pending;
+  }
+
+  #linger(id: number, { owner }: Errand): void {
+    this.#stopLingering();
+    if (owner !== undefined) this.#lingering.set(id, { owner, until: Date.now() + LINGER_MS });
+  }
+
+  #stopLingering(): void {
+    for (const [id, { until }] of this.#lingering) {
+      if (until > Date.now() && this.#lingering.size <= this.limits.requests) return;
+      this.#lingering.delete(id);
+    }
+  }
+
+  #serve(message: Message, during: number | undefined): void {
+    if (message.kind === 'response') {
+      const { result, error } = message;
+      // Some servers echo a number as a string.
+      const id = message.id === undefined ? during : Number(message.id);
+      const pending = this.#take(id);
+      if (!pending) this.#lingering.delete(id);
+      else if (error) pending.reject(new McpError(error.code, error.message, error.data));
+      else pending.resolve(result as Result);
+    } else if (message.kind === 'notification') this.#hear(message, during);
+    else if (message.kind === 'request') this.#answer(message, during);
+    else if (message.error.code === ErrorCode.LimitExceeded) {
+      this.fail(during, new McpError(message.error.code, message.error.message, message.error.data));
+    }
+  }
+
+  #hear({ method, params }: NotificationMessage, during: number | undefined): void {
+    const subscription = (params._meta as JsonObject | undefined)?.[Meta.subscriptionId];
+    if (method === CANCELLED) {
+      const id = params.requestId as RequestId;
+      this.#questions.get(id)?.abort(new DOMException('The server took its question back.', 'AbortError'));
+      // This is how a modern server ends a subscription on a pipe.
+      if (this.#pending.get(id)?.method === 'subscriptions/listen') this.#take(id)?.resolve({});
+    } else if (method === 'notifications/progress' || subscription !== undefined) {
+      this.#pending.get(Number(subscription ?? params.progressToken))?.errand.hear(method, params);
+    } else if (during === undefined || this.awaits(during)) {
+      this.overhearer?.hear(method, params, this.#pending.get(during)?.errand);
+    }
+  }
+
+  #answer({ id, method, params }: RequestMessage, during: number | undefined): void {
+    const controller = new AbortController();
+    const ask = async (): Promise<JsonObject> => {
+      if (method === 'ping') return {};
+      if (this.#questions.size > this.limits.requests)
+        throw overLimit(this.limits, 'requests', 'Too many open questions');
+      if (!this.overhearer || (during !== undefined && !this.awaits(during))) {
+        throw new McpError(ErrorCode.InvalidRequest, 'No request is waiting that this question could belong to.');
+      }
+      return this.overhearer.ask({ method, params }, controller.signal, this.#pending.get(during)?.errand);
+    };
+    this.#questions.set(id, controller);
+    ask()
+      .then((answer) => resultFrame(id, JSON.stringify(answer ?? {})))
+      .catch((error) => errorFrame(id, toErrorObject(error)))
+      .then((frame) => {
+        this.#questions.delete(id);
+        return controller.signal.aborted ? undefined : this.channel.tell(frame);
+      })
+      .catch(ignore);
+  }
+}
+
+function toErrorObject(error: unknown): McpError {
+  return error instanceof McpError ? error : new McpError(ErrorCode.InternalError, messageOf(error));
+}
