@@ -77,7 +77,7 @@ export class SkillFolder {
     const miscased = tallies.length === 0 && names.find((name) => name.toLowerCase() === MANIFEST.toLowerCase());
     if (miscased) throw invalidSkill(join(path, miscased), `must be called ${MANIFEST}`);
 
-    const children = names.sort().flatMap((name): JsonObject | JsonObject[] => {
+    const children = names.sort().flatMap<JsonObject>((name) => {
       const child = join(path, name);
       if (!realpathSync(child).startsWith(join(this.#root, sep))) {
         throw invalidSkill(child, 'is a link that leads out of the folder; copy it in');
