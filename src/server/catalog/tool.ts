@@ -45,7 +45,7 @@ export class Tool extends Entry {
     this.#input = readSchema(`${this.label}: its input schema`, () => new Arguments(input));
     this.#mirrored = readSchema(`${this.label}: its input schema`, () => mirroredArguments(this.#input.published));
     this.#output = output && readSchema(`${this.label}: its output schema`, () => validatorFor(output, 'output'));
-    const outputSchema = this.#output && publish(this.#output);
+    const outputSchema = this.#output && publish(this.#output, 'output');
     this.#wrapsOutput = outputSchema !== undefined && outputSchema.type !== 'object';
     this.#readOnly = annotations?.readOnlyHint === true;
     this.#timeoutMs = timeoutMs;

@@ -1,9 +1,10 @@
-import type { Awaitable } from '../../protocol/awaitable.js';
+import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import { DefinitionError, messageOf } from '../../protocol/errors.js';
-import type { JsonObject } from '../../protocol/json.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
 import type { Schema } from '../../protocol/schema.js';
 import { Converter } from './convert.js';
 import { publish } from './publish.js';
+import { hasStandIn } from './stand-ins.js';
 import { type Validation, type Validator, validatorFor } from './validator.js';
 
 /** Runs `read` on an author's schema, and turns whatever goes wrong into a message that names its owner. */
@@ -18,21 +19,27 @@ export function readSchema<T>(what: string, read: () => T): T {
 const NO_ARGUMENTS: Validator = {
   json: { type: 'object', properties: {} },
   handWritten: true,
-  validate: (value) => ({ value }),
+  validate: (value) => (isObject(value) ? { value } : { problems: '- expected an object' }),
 };
+
+/** The libraries say "expected date, received string", which would not tell a model what to send. */
+const DATE_HINT = 'A date is a string with an offset, such as "2026-01-31T09:00:00Z".';
 
 /** The named values that a tool, a prompt or a form takes. */
 export class Arguments {
   readonly published: JsonObject;
   readonly handWritten: boolean;
   readonly #validator: Validator;
+  readonly #takesDates: boolean;
   #converter: Converter | undefined;
 
   constructor(schema: Schema | undefined) {
-    this.#validator = schema === undefined ? NO_ARGUMENTS : validatorFor(schema, 'input');
-    const { json, handWritten } = this.#validator;
-    const saysNothing = handWritten && !['type', 'anyOf', 'oneOf', 'allOf', '$ref'].some((keyword) => keyword in json);
-    this.published = publish(saysNothing ? { ...this.#validator, json: { type: 'object', ...json } } : this.#validator);
+    const validator = schema === undefined ? NO_ARGUMENTS : validatorFor(schema, 'input');
+    const { json, handWritten } = validator;
+    const untyped = handWritten && !['type', 'anyOf', 'oneOf', 'allOf', '$ref'].some((keyword) => keyword in json);
+    this.#validator = untyped ? validatorFor({ type: 'object', ...json }, 'input') : validator;
+    this.#takesDates = hasStandIn(json, 'date');
+    this.published = publish(this.#validator, 'input');
     this.handWritten = handWritten;
     if (this.published.type !== 'object') {
       throw new Error('arguments have names, so it must describe an object, as z.object({ … }) does');
@@ -41,6 +48,11 @@ export class Arguments {
 
   parse(sent: unknown, depth: number): Awaitable<Validation> {
     this.#converter ??= new Converter(this.#validator.json);
-    return this.#validator.validate(this.#converter.convert(sent, depth));
+    const outcome = this.#validator.validate(this.#converter.convert(sent, depth));
+    return this.#takesDates ? andThen(outcome, withDateHint) : outcome;
   }
+}
+
+function withDateHint(outcome: Validation): Validation {
+  return /date/i.test(outcome.problems ?? '') ? { problems: `${outcome.problems}\n${DATE_HINT}` } : outcome;
 }

@@ -1,26 +1,38 @@
 /** Some clients drop every tool when one schema has a shape that they do not expect. This gives the expected one. */
 import { canonicalJson, isObject, type JsonObject, omit } from '../../protocol/json.js';
+import type { Side } from './libraries.js';
+import { STANDS_FOR } from './stand-ins.js';
 import type { Validator } from './validator.js';
 import { mapChildren, propertiesOf, requiredOf, resolveRef, schemasIn, walk } from './walk.js';
 
 /** Inlining can grow a schema exponentially. Past this many copies, references stay. */
 const MOST_INLINED = 2000;
 
+const COMBINERS = ['anyOf', 'oneOf', 'allOf', '$ref'];
+
 /** The schema to list. Its root has `type: 'object'` exactly when all that it accepts are objects. */
-export function publish({ json, handWritten }: Validator): JsonObject {
-  if (handWritten) return withItems(withObjectRoot(json, json));
-  const inlined = inlineRefs(json);
-  return withItems(withObjectRoot(inlined, inlined, ['anyOf', 'oneOf', 'allOf', '$ref']));
+export function publish({ json, handWritten }: Validator, side: Side): JsonObject {
+  const schema = handWritten ? json : inlineRefs(json);
+  // Model APIs refuse a union at the root of the arguments. Clients check results, so there it stays exact.
+  const flatten = side === 'input' && !(handWritten && schema.type === 'object');
+  return plain(withObjectRoot(schema, flatten));
 }
 
-function withItems(schema: JsonObject): JsonObject {
-  const copy = mapChildren(schema, withItems);
+/** Spells out what JSON Schema lets a writer leave unsaid. */
+function plain(schema: JsonObject): JsonObject {
+  const copy = mapChildren(omit(schema, [STANDS_FOR]), plain);
+  if (isObject(copy.properties)) {
+    const spell = (property: unknown): unknown =>
+      property === false ? { not: {} } : property === true ? {} : property;
+    copy.properties = Object.fromEntries(Object.entries(copy.properties).map(([name, each]) => [name, spell(each)]));
+  }
   if (![copy.type].flat().includes('array')) return copy;
   // A client that knows no `prefixItems` would read `items: false` as "always empty".
-  if (copy.items === false && Array.isArray(copy.prefixItems)) {
-    return { maxItems: copy.prefixItems.length, ...copy, items: {} };
+  if (copy.items === false) {
+    const length = Array.isArray(copy.prefixItems) ? copy.prefixItems.length : 0;
+    return { ...copy, maxItems: Math.min(length, Number(copy.maxItems ?? length)), items: {} };
   }
-  return copy.items === undefined && copy.unevaluatedItems === undefined ? { ...copy, items: {} } : copy;
+  return isObject(copy.items) || copy.unevaluatedItems !== undefined ? copy : { ...copy, items: {} };
 }
 
 function inlineRefs(root: JsonObject): JsonObject {
@@ -53,14 +65,15 @@ function isRecursive(root: JsonObject, ref: string): boolean {
   return reached.has(ref);
 }
 
-/** `replaced` are the keywords that give way to the merged properties. */
-function withObjectRoot(schema: JsonObject, root: JsonObject, replaced?: string[]): JsonObject {
-  if (schema.type === 'object' && isObject(schema.properties)) return schema;
-  const merged = asObject(schema, root, new Set());
+/** With `flatten`, a union or an intersection gives way to the merged properties of its parts. */
+function withObjectRoot(schema: JsonObject, flatten: boolean): JsonObject {
+  const combined = COMBINERS.some((keyword) => keyword in schema);
+  if (schema.type === 'object' && isObject(schema.properties) && !(flatten && combined)) return schema;
+  const merged = asObject(schema, schema, new Set());
   if (!merged) return schema;
-  const required = merged.required.length > 0 && replaced ? { required: merged.required } : {};
-  const properties = replaced ? merged.properties : propertiesOf(schema);
-  return { ...omit(schema, replaced ?? []), type: 'object', properties, ...required };
+  if (!flatten) return { ...schema, type: 'object', properties: propertiesOf(schema) };
+  const required = merged.required.length > 0 ? { required: merged.required } : {};
+  return { ...omit(schema, COMBINERS), type: 'object', properties: merged.properties, ...required };
 }
 
 interface ObjectShape {

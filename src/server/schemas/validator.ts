@@ -1,49 +1,41 @@
-import type { Validator as PlainValidator, SchemaDraft } from '@cfworker/json-schema';
+import type { Validator as PlainValidator } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
 import type { Schema } from '../../protocol/schema.js';
+import { draftOf, upgrade } from './dialects.js';
+import { libraryOptions, type Side } from './libraries.js';
+import { describeErrors, describeIssues } from './problems.js';
+import { hasStandIn, spellBigints } from './stand-ins.js';
 import { resolveRef, walk } from './walk.js';
 
 export type Validation = { value: unknown; problems?: undefined } | { problems: string };
 
 /** A schema from any library, or from none, in one shape. */
 export interface Validator {
+  /** In the 2020-12 dialect. */
   json: JsonObject;
   /** The author wrote `json` by hand. */
   handWritten: boolean;
   validate(value: unknown): Awaitable<Validation>;
 }
 
-const MOST_PROBLEMS = 50;
-const LONGEST_PROBLEM = 500;
-
-const DIALECTS: [marker: string, draft: SchemaDraft][] = [
-  ['draft/2020-12', '2020-12'],
-  ['draft/2019-09', '2019-09'],
-  ['draft-07', '7'],
-  ['draft-06', '7'],
-  ['draft-04', '4'],
-];
-
-/** A refinement has no JSON Schema, which is no reason to refuse the schema: it is still checked on each call. */
-const LIBRARY_OPTIONS: Record<string, JsonObject> = {
-  valibot: { overrideAction: ({ errors, jsonSchema }: JsonObject) => (errors ? jsonSchema : undefined) },
-  arktype: { fallback: { predicate: ({ base }: JsonObject) => base } },
-};
-
-/** Throws, with the cause as a phrase, when the schema cannot be used. */
-export function validatorFor(schema: Schema, side: 'input' | 'output'): Validator {
-  const standard = (schema as Partial<StandardSchemaV1> | null)?.['~standard'];
-  if (standard) return fromLibrary(standard, side);
-  if (!isObject(schema)) throw new Error('it is neither a Standard Schema nor a JSON Schema');
-  if (Object.values(schema).some((field) => (field as Partial<StandardSchemaV1> | null)?.['~standard'])) {
-    throw new Error('it is a plain object of schemas; wrap it, as in z.object({ … })');
-  }
-  return fromJson(structuredClone(schema));
+function standardOf(schema: unknown): StandardSchemaV1.Props | undefined {
+  return (schema as Partial<StandardSchemaV1> | null | undefined)?.['~standard'];
 }
 
-function fromLibrary(standard: StandardSchemaV1.Props, side: 'input' | 'output'): Validator {
+/** Throws, with the cause as a phrase, when the schema cannot be used. */
+export function validatorFor(schema: Schema, side: Side): Validator {
+  const standard = standardOf(schema);
+  if (standard) return fromLibrary(standard, side);
+  if (!isObject(schema)) throw new Error('it is neither a Standard Schema nor a JSON Schema');
+  if (Object.values(schema).some(standardOf)) {
+    throw new Error('it is a plain object of schemas; wrap it, as in z.object({ … })');
+  }
+  return fromJson(schema);
+}
+
+function fromLibrary(standard: StandardSchemaV1.Props, side: Side): Validator {
   const { jsonSchema, vendor } = standard as Partial<StandardJSONSchemaV1.Props> & StandardSchemaV1.Props;
   if (!jsonSchema) {
     const fix =
@@ -52,67 +44,67 @@ function fromLibrary(standard: StandardSchemaV1.Props, side: 'input' | 'output')
         : 'use a library with Standard JSON Schema (zod 4.2 or newer, but not zod/mini), or plain JSON Schema';
     throw new Error(`this ${vendor} schema cannot give its JSON Schema; ${fix}`);
   }
-  return {
-    json: jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: LIBRARY_OPTIONS[vendor] }),
-    handWritten: false,
-    validate: (value) => andThen(standard.validate(value), readOutcome),
-  };
+  const given = jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: libraryOptions(vendor, side) });
+  // A default may be a date or a bigint too.
+  const json = spellBigints(given) as JsonObject;
+  const sendsBigints = side === 'output' && hasStandIn(json, 'bigint');
+  function read(outcome: StandardSchemaV1.Result<unknown>): Validation {
+    if (outcome.issues) return { problems: describeIssues(outcome.issues) };
+    return sendsBigints ? { value: spellBigints(outcome.value) } : outcome;
+  }
+  return { json, handWritten: false, validate: (value) => andThen(standard.validate(value), read) };
 }
 
-function readOutcome(outcome: StandardSchemaV1.Result<unknown>): Validation {
-  if (!outcome.issues) return outcome;
-  const pathOf = ({ path = [] }: StandardSchemaV1.Issue): string[] =>
-    Array.from(path, (part) => String(typeof part === 'object' ? part.key : part));
-  return describe(outcome.issues, (issue) => [pathOf(issue), issue.message]);
-}
-
-function fromJson(json: JsonObject): Validator {
-  const dialect = String(json.$schema ?? 'draft/2020-12');
-  const draft = DIALECTS.find(([marker]) => dialect.includes(marker))?.[1];
-  if (!draft) throw new Error(`its dialect ${dialect} is not supported; use JSON Schema 2020-12`);
+function fromJson(written: JsonObject): Validator {
+  const text = JSON.stringify(written, function (this: JsonObject, key, member) {
+    if (standardOf(this[key]))
+      throw new Error(`it is JSON Schema, but "${key}" is a library's schema; use one or the other`);
+    return member;
+  });
+  const draft = draftOf(written);
+  const json = upgrade(JSON.parse(text));
   checkUsable(json);
   let loaded: Awaitable<PlainValidator> | undefined;
   async function load(): Promise<PlainValidator> {
     const library = await import('@cfworker/json-schema');
-    loaded = new library.Validator(structuredClone(json), draft, false);
+    // Draft 4 reads its bounds in a way of its own, and they have been rewritten.
+    loaded = new library.Validator(structuredClone(json), draft === '4' ? '7' : draft, false);
     return loaded;
   }
   function validate(value: unknown): Awaitable<Validation> {
     loaded ??= load();
     return andThen(loaded, (validator) => {
       const { valid, errors } = validator.validate(value);
-      if (valid) return { value };
-      // A parent only repeats that one of its children failed.
-      const causes = errors.filter(({ keyword }) => !['properties', 'items', '$ref', 'false'].includes(keyword));
-      const pathOf = (location: string): string[] => location.split('/').slice(1).map(decodeURIComponent);
-      return describe(causes.length ? causes : errors, (cause) => [pathOf(cause.instanceLocation), cause.error]);
+      return valid ? { value } : { problems: describeErrors(errors) };
     });
   }
   return { json, handWritten: true, validate };
 }
 
 const TYPES = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
+/** A schema that says anything has one of these at its root. */
+const ROOT_KEYWORD = /^(\$.*|type|.*[pP]roperties|required|(any|one|all)Of|not|if|enum|const|items|title|description)$/;
 
-/** Finds now what would otherwise fail on the first call. */
+/** Finds now what would otherwise fail on the first call, or check nothing. */
 function checkUsable(root: JsonObject): void {
+  const names = Object.keys(root);
+  if (names.length > 0 && !names.some((name) => ROOT_KEYWORD.test(name))) {
+    throw new Error(`"${names[0]}" means nothing in JSON Schema; write { type: 'object', properties: { … } }`);
+  }
   const ids = new Set<unknown>();
   walk(root, ({ $id }) => ids.add($id));
-  walk(root, ({ $ref, type, pattern, required }) => {
+  walk(root, ({ $ref, $dynamicRef, type, pattern, patternProperties, properties, required }) => {
     if (typeof $ref === 'string' && resolveRef(root, $ref) === undefined && !ids.has($ref.split('#')[0])) {
       throw new Error(`its $ref ${$ref} points at nothing inside it, and nothing is fetched`);
     }
+    if ($dynamicRef !== undefined) throw new Error('$dynamicRef is not supported; use $ref');
     const stranger = [type ?? []].flat().find((name) => !TYPES.includes(name as string));
     if (stranger !== undefined) throw new Error(`JSON has no type ${JSON.stringify(stranger)}`);
     if (required !== undefined && !Array.isArray(required)) throw new Error('"required" must be a list of names');
-    if (typeof pattern === 'string') new RegExp(pattern, 'u');
+    for (const [name, property] of Object.entries(properties ?? {})) {
+      if (isObject(property) || typeof property === 'boolean') continue;
+      throw new Error(`the property "${name}" needs a schema, such as { type: 'string' }`);
+    }
+    for (const source of [pattern ?? '', ...Object.keys(patternProperties ?? {})]) new RegExp(String(source), 'u');
   });
-}
-
-function describe<Issue>(issues: readonly Issue[], read: (issue: Issue) => [path: string[], what: string]): Validation {
-  const lines = issues.slice(0, MOST_PROBLEMS).map((issue) => {
-    const [path, what] = read(issue);
-    return `- ${path.length ? `${path.join('.')}: ` : ''}${what}`.slice(0, LONGEST_PROBLEM);
-  });
-  if (issues.length > MOST_PROBLEMS) lines.push(`- and ${issues.length - MOST_PROBLEMS} more`);
-  return { problems: lines.join('\n') };
 }

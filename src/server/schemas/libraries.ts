@@ -1,0 +1,76 @@
+/**
+ * What each schema library is told to do where JSON Schema has no word for its type. A refinement is left out, since it
+ * is still checked on each call. A date or a bigint travels as a string. What no client could ever send is refused.
+ */
+import { defined, type JsonObject } from '../../protocol/json.js';
+import { STAND_INS } from './stand-ins.js';
+
+export type Side = 'input' | 'output';
+
+function refuse(type: string): never {
+  throw new Error(`JSON has no ${type}; describe it with objects, arrays, strings, numbers and booleans`);
+}
+
+interface ZodNode {
+  zodSchema: { _zod: { def: { type: string; values?: unknown[] }; bag?: { Class?: { name: string } } } };
+  jsonSchema: JsonObject;
+}
+
+const NOT_IN_JSON = ['map', 'set', 'symbol', 'function', 'nan', 'void', 'file'];
+
+function zodOptions(): JsonObject {
+  function override({ zodSchema: { _zod }, jsonSchema }: ZodNode): void {
+    const { type, values } = _zod.def;
+    if (type === 'date' || type === 'bigint') Object.assign(jsonSchema, STAND_INS[type]);
+    else if (type === 'undefined') jsonSchema.not = {};
+    else if (NOT_IN_JSON.includes(type)) refuse(type);
+    else if (type === 'custom' && _zod.bag?.Class) refuse(_zod.bag.Class.name);
+    else if (type === 'literal' && values?.some((value) => typeof value === 'bigint')) refuse('bigint literal');
+  }
+  return { unrepresentable: 'any', override };
+}
+
+interface ValibotNode {
+  valibotSchema: { type: string };
+  valibotAction: { kind: string; type: string };
+  jsonSchema: JsonObject;
+  errors: string[] | undefined;
+}
+
+const KEEPS_ITS_TYPE = /^(trim|to_(lower|upper)_case|normalize|brand|flavor|readonly)/;
+
+function valibotOptions(side: Side): JsonObject {
+  function overrideSchema({ valibotSchema: { type }, jsonSchema }: ValibotNode): JsonObject | undefined {
+    if (type === 'date' || type === 'bigint') return STAND_INS[type];
+    return type === 'custom' ? jsonSchema : undefined;
+  }
+  function overrideAction({ valibotAction: { kind, type }, jsonSchema, errors }: ValibotNode): JsonObject | undefined {
+    if (!errors) return undefined;
+    // Clients check a result against its schema, and nothing is known of what comes out of a transform.
+    const unknown = side === 'output' && kind === 'transformation' && !KEEPS_ITS_TYPE.test(type);
+    return unknown ? defined({ title: jsonSchema.title, description: jsonSchema.description }) : jsonSchema;
+  }
+  return { overrideSchema, overrideAction };
+}
+
+interface ArkNode {
+  base: JsonObject;
+  domain: string;
+  proto: { name: string };
+}
+
+function arktypeOptions(): JsonObject {
+  const fallback = {
+    predicate: ({ base }: ArkNode) => base,
+    date: ({ base }: ArkNode) => ({ ...base, ...STAND_INS.date }),
+    domain: ({ base, domain }: ArkNode) => (domain === 'bigint' ? { ...base, ...STAND_INS.bigint } : refuse(domain)),
+    proto: ({ proto }: ArkNode) => refuse(proto.name),
+  };
+  return { fallback };
+}
+
+export function libraryOptions(vendor: string, side: Side): JsonObject | undefined {
+  if (vendor === 'zod') return zodOptions();
+  if (vendor === 'valibot') return valibotOptions(side);
+  return vendor === 'arktype' ? arktypeOptions() : undefined;
+}
