@@ -11,9 +11,14 @@ export type Jsonified<T> = unknown extends T
         ? undefined
         : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown>
           ? Record<string, never>
-          : T extends object
-            ? { [Key in keyof T]: Jsonified<T[Key]> }
-            : T;
+          : T extends readonly unknown[]
+            ? { [Index in keyof T]: OrNull<Jsonified<T[Index]>> }
+            : T extends object
+              ? { [Key in keyof T]: Jsonified<T[Key]> }
+              : T;
+
+/** In an array, JSON writes null for what it would leave out of an object. */
+type OrNull<T> = T extends undefined ? null : T;
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -29,6 +34,15 @@ export function canonicalJson(value: unknown): string {
     if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${canonicalJson(member)}`;
   }
   return `{${members}}`;
+}
+
+/** A deep copy of parsed JSON. For small values it costs a fraction of `structuredClone`. */
+export function copyJson<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(copyJson) as T;
+  const copy = { ...value };
+  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyJson(copy[key]);
+  return copy;
 }
 
 /** A copy of `source` without the given keys. */

@@ -19,11 +19,8 @@ import { elicit, elicitUrl, roots, sample } from './questions.js';
 
 const NO_HEADERS: HeaderMap = Object.freeze({});
 
-/** A question or step may be awaited late or never, and its rejection must not bring the process down. */
-function quietly<T>(promise: Promise<T>): Promise<T> {
-  promise.catch(ignore);
-  return promise;
-}
+/** More refused steps and questions than any handler that is not in a loop comes to. */
+const MOST_REFUSALS = 10_000;
 
 /**
  * One request being answered: the `Context` that handlers see, and behind it what the framework keeps for it.
@@ -51,6 +48,9 @@ export class Call implements Context {
   /** For a request about a task: its tool's name, as the server now being asked knows it. */
   taskTool: string | undefined;
   abortReason: unknown;
+  /** Ends the round without waiting for the handler. */
+  abandon: (() => void) | undefined;
+  #refusals = 0;
   #controller: AbortController | undefined;
   #locals: JsonObject | undefined;
   #progress: number | undefined;
@@ -131,6 +131,19 @@ export class Call implements Context {
       this.report('error', { err }, `A ${method} could not be sent`);
       return false;
     }
+  }
+
+  /** Stands between the handler and the outcome of a step or a question. */
+  #watch<T>(outcome: Promise<T>): Promise<T> {
+    // It may be awaited late or never, and its rejection must not bring the process down.
+    outcome.catch(ignore);
+    if (!(this.aborted || this.journal?.ended) || ++this.#refusals < MOST_REFUSALS) return outcome;
+    // A loop that catches everything would be refused for ever, and the process would do nothing else.
+    if (this.#refusals === MOST_REFUSALS) {
+      this.report('warn', {}, 'A handler was stopped in a loop. Rethrow when isSuspended(error) or ctx.signal.aborted');
+    }
+    this.abandon?.();
+    return new Promise(ignore);
   }
 
   get signal(): AbortSignal {
@@ -217,23 +230,23 @@ export class Call implements Context {
   }
 
   get elicit(): Context['elicit'] {
-    return (message, schema, options) => quietly(elicit(this, message, schema, options?.key));
+    return (message, schema, options) => this.#watch(elicit(this, message, schema, options?.key));
   }
 
   get elicitUrl(): Context['elicitUrl'] {
-    return (message, url, options) => quietly(elicitUrl(this, message, url, options?.key));
+    return (message, url, options) => this.#watch(elicitUrl(this, message, url, options?.key));
   }
 
   get sample(): Context['sample'] {
-    return (params, options) => quietly(sample(this, params, options?.key));
+    return (params, options) => this.#watch(sample(this, params, options?.key));
   }
 
   get roots(): Context['roots'] {
-    return (options) => quietly(roots(this, options?.key));
+    return (options) => this.#watch(roots(this, options?.key));
   }
 
   get step(): Context['step'] {
-    return (name, work) => quietly(this.openJournal().step(name, work) as Promise<never>);
+    return (name, work) => this.#watch(this.openJournal().step(name, work) as Promise<never>);
   }
 
   get detach(): Context['detach'] {
@@ -241,7 +254,7 @@ export class Call implements Context {
       if (this.peer.task) return Promise.resolve();
       if (!this.mayDetach)
         return Promise.reject(new Error("ctx.detach() needs a tool with the option task: 'manual'."));
-      return this.peer.takesTask ? quietly(this.openJournal().detach()) : Promise.resolve();
+      return this.peer.takesTask ? this.#watch(this.openJournal().detach()) : Promise.resolve();
     };
   }
 }

@@ -1,7 +1,8 @@
 import { type Awaitable, type Deferred, deferred } from '../../protocol/awaitable.js';
-import { sha256 } from '../../protocol/crypto.js';
+import { sha256, toBytes } from '../../protocol/crypto.js';
+import { messageOf } from '../../protocol/errors.js';
 import { checkQuestion } from '../../protocol/features.js';
-import { canonicalJson, type JsonObject } from '../../protocol/json.js';
+import { canonicalJson, copyJson, type JsonObject } from '../../protocol/json.js';
 import { overLimit } from '../../protocol/limits.js';
 import type { Question } from '../../protocol/types.js';
 import type { Call } from './call.js';
@@ -46,6 +47,14 @@ export interface JournalRecord {
 
 const MOST_MISSES = 3;
 
+function stepJson(name: string, value: unknown): string {
+  try {
+    return JSON.stringify(value) ?? '';
+  } catch (cause) {
+    throw new TypeError(`The step "${name}" returned a value that JSON cannot hold: ${messageOf(cause)}`, { cause });
+  }
+}
+
 /** The steps and answers of one call, and the rule for when its round ends. */
 export class Journal {
   explicit: ExplicitRound | undefined;
@@ -68,6 +77,7 @@ export class Journal {
   #offered = new Map<string, JsonObject>();
   readonly #unanswered = new Map<string, Question>();
   #suspension: Deferred<never> | undefined;
+  #lastHash: Promise<unknown> = Promise.resolve();
   #detaching = false;
   #closed = false;
   #busy = 0;
@@ -113,16 +123,19 @@ export class Journal {
 
   async step(name: string, work: () => Awaitable<unknown>): Promise<unknown> {
     this.#checkOpen();
+    if (typeof name !== 'string' || typeof work !== 'function') {
+      throw new TypeError("ctx.step() takes a name and a function, as in ctx.step('pay', () => pay()).");
+    }
     const path = `${currentStep(this) ?? ''}${JSON.stringify(name)}`;
     const key = `${path}${this.#count(path)}`;
-    const json = this.#steps.get(key) ?? (await this.#whileBusy(() => this.#runStep(key, work)));
+    const json = this.#steps.get(key) ?? (await this.#whileBusy(() => this.#runStep(name, key, work)));
     return json === '' ? undefined : JSON.parse(json);
   }
 
-  async #runStep(key: string, work: () => Awaitable<unknown>): Promise<string> {
+  async #runStep(name: string, key: string, work: () => Awaitable<unknown>): Promise<string> {
     const scope = { journal: this, key, running: true };
     try {
-      const json = JSON.stringify(await runInStep(scope, work)) ?? '';
+      const json = stepJson(name, await runInStep(scope, work));
       this.#checkSize(this.#stepBytes + key.length + json.length);
       this.adoptSteps({ [key]: json });
       await this.#call.peer.task?.save(this.serialize());
@@ -133,30 +146,31 @@ export class Journal {
   }
 
   /** Gets the answer to a question, from the journal or from the client, and passes it through `read`. */
-  async ask<T>(
-    question: Question,
-    authorKey: string | undefined,
-    read: (answer: JsonObject) => Awaitable<T>,
-  ): Promise<T> {
+  async ask<T>(given: Question, authorKey: string | undefined, read: (answer: JsonObject) => Awaitable<T>): Promise<T> {
     this.#checkOpen();
     this.#checkOutsideStep();
     // A question is known by what it shows, so an answer can never be given to another one.
+    const question: Question = JSON.parse(JSON.stringify(given));
     const shown = canonicalJson([authorKey, question]);
     const occurrence = this.#count(shown);
-    const id = `${await this.#whileBusy(() => sha256(shown))}${occurrence}`;
+    // Hashes finish in any order, and questions must go out in the order they were asked.
+    const hash = this.#lastHash.then(() => sha256(shown));
+    this.#lastHash = hash;
+    const id = `${await this.#whileBusy(() => hash)}${occurrence}`;
     const entry = this.#questions.get(id) ?? this.#addQuestion(id, authorKey);
     this.#unused.delete(id);
     if (!entry.response) {
-      const { peer, signal } = this.#call;
+      const { peer } = this.#call;
       checkQuestion(peer, question);
       if (!peer.ask) {
         this.#unanswered.set(id, question);
         return this.#suspend();
       }
       this.serialize();
-      entry.response = await peer.ask(question, signal);
+      entry.response = await peer.ask(question, this.#call.signal);
     }
-    const { response } = entry;
+    // The handler may change what it gets, and the next round must get the same.
+    const response = copyJson(entry.response);
     return this.#whileBusy(() => read(response));
   }
 
@@ -206,7 +220,7 @@ export class Journal {
     const questions = Object.fromEntries(this.#questions);
     const record: JournalRecord = { steps: this.steps, questions, open: this.#open, misses: this.#misses };
     const json = JSON.stringify({ ...record, explicit: this.explicit });
-    this.#checkSize(json.length);
+    this.#checkSize(toBytes(json).length);
     return json;
   }
 
@@ -264,7 +278,8 @@ export class Journal {
 
   #checkOpen(): void {
     if (this.ended) throw new Suspended();
-    this.#call.signal.throwIfAborted();
+    // Reading the signal says that the handler could have been cut short, which decides what a retry gets.
+    if (this.#call.aborted) this.#call.signal.throwIfAborted();
     if (this.#closed) throw new Error('This call has been answered, so it can take no more steps or questions.');
   }
 

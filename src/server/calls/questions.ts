@@ -71,10 +71,11 @@ export function roots(call: Call, key: string | undefined): Promise<Root[]> {
   return call.openJournal().ask({ method: 'roots/list', params: {} }, key, (answer) => readRoots(call, answer));
 }
 
-/** Throws unless `answer` fits a question that was put with `inputRequired`. */
-export async function checkAnswer(call: Call, { method, params }: Question, answer: JsonObject): Promise<void> {
+/** Throws unless `answer` fits a question that was put with `inputRequired`. Returns it as it was judged. */
+export async function checkAnswer(call: Call, { method, params }: Question, answer: JsonObject): Promise<JsonObject> {
   if (method === 'roots/list') readRoots(call, answer);
   else if (method === 'sampling/createMessage') readSample(call, answer);
   else if (!isObject(params?.requestedSchema)) readAction(call, answer);
-  else await readForm(call, new Arguments(params.requestedSchema), answer);
+  else return { ...answer, ...(await readForm(call, new Arguments(params.requestedSchema), answer)) };
+  return answer;
 }

@@ -1,9 +1,9 @@
 /** Runs a request around its journal: opens it, lets the handler run, and decides what the round has come to. */
-import { type Awaitable, attempt } from '../../protocol/awaitable.js';
+import { type Awaitable, attempt, isPromise } from '../../protocol/awaitable.js';
 import type { McpRequest } from '../../protocol/dispatcher.js';
 import { invalidParams } from '../../protocol/errors.js';
 import { checkQuestion } from '../../protocol/features.js';
-import { defined, isObject, type JsonObject } from '../../protocol/json.js';
+import { copyJson, defined, isObject, type JsonObject } from '../../protocol/json.js';
 import { overLimit } from '../../protocol/limits.js';
 import { objectParam, takesQuestions } from '../../protocol/methods.js';
 import type { Question, Result } from '../../protocol/types.js';
@@ -48,8 +48,7 @@ export async function runWithAnswers(call: Call, responses: Responses, round = 1
     for (const [shownAs, question] of Object.entries(journal.explicit.asked)) {
       const answer = Object.hasOwn(responses, shownAs) ? responses[shownAs] : undefined;
       if (!answer) continue;
-      await checkAnswer(call, question, answer);
-      answered.push([question.key, answer]);
+      answered.push([question.key, await checkAnswer(call, question, answer)]);
     }
     journal.explicit = { state: journal.explicit.state, responses: Object.fromEntries(answered) };
   }
@@ -61,9 +60,27 @@ function withExplicitInput({ request, requestState, inputResponses }: Call): Mcp
   return { method: request.method, params: defined({ ...request.params, requestState, inputResponses }) };
 }
 
+function dispatch(call: Call, request: McpRequest): Awaitable<Result> {
+  const { method, params } = request;
+  if (!takesQuestions(method)) return call.link.dispatch(request, call);
+  // State is bound to the request as it came, so middleware and handlers get one that they are free to change.
+  const own = { ...params };
+  if (own.arguments) own.arguments = copyJson(own.arguments);
+  const outcome = call.link.dispatch({ method, params: own }, call);
+  if (!isPromise(outcome)) return outcome;
+  return new Promise((resolve, reject) => {
+    call.abandon = () => {
+      if (call.journal?.ended === 'detach' && !call.aborted) resolve(call.runtime.tasks.start(call));
+      else reject(call.abortReason);
+      call.abandon = undefined;
+    };
+    outcome.then(resolve, reject);
+  });
+}
+
 function runRound(call: Call, request: McpRequest, round: number): Awaitable<Result> {
   return attempt(
-    () => call.link.dispatch(request, call),
+    () => dispatch(call, request),
     (result) => {
       call.journal?.close();
       if (call.replay) return result;
@@ -109,7 +126,7 @@ async function askExplicitly(call: Call, result: Result, round: number): Promise
     throw overLimit(runtime.limits, 'rounds', 'The call asks for input too often', 200);
   const answers = asked.map(async ({ key, question }) => [key, await peer.ask?.(question, call.signal)]);
   const responses = Object.fromEntries(await Promise.all(answers));
-  call.signal.throwIfAborted();
+  if (call.aborted) call.signal.throwIfAborted();
   journal.rewind();
   return runWithAnswers(call, responses, round + 1);
 }

@@ -10,13 +10,37 @@ interface Storage {
   getStore(): StepScope | undefined;
 }
 
+/** Where the runtime has nothing better, a step is followed as far as its first await. */
+class SynchronousStorage implements Storage {
+  #scope: StepScope | undefined;
+
+  run<T>(scope: StepScope, work: () => T): T {
+    const outer = this.#scope;
+    this.#scope = scope;
+    try {
+      return work();
+    } finally {
+      this.#scope = outer;
+    }
+  }
+
+  getStore(): StepScope | undefined {
+    return this.#scope;
+  }
+}
+
 let storage: Storage | undefined;
 
-export function runInStep<T>(scope: StepScope, work: () => T): T {
+function createStorage(): Storage {
   // Asked for at run time, since an import would keep the package from loading where there is no such module.
-  const hooks = globalThis.process?.getBuiltinModule?.('node:async_hooks');
-  storage ??= hooks && new hooks.AsyncLocalStorage<StepScope>();
-  return storage ? storage.run(scope, work) : work();
+  const host = globalThis.process?.getBuiltinModule?.('node:async_hooks') ?? globalThis;
+  const { AsyncLocalStorage = SynchronousStorage } = host as { AsyncLocalStorage?: new () => Storage };
+  return new AsyncLocalStorage();
+}
+
+export function runInStep<T>(scope: StepScope, work: () => T): T {
+  storage ??= createStorage();
+  return storage.run(scope, work);
 }
 
 /** The key of the step of `journal` that the caller is inside. */
