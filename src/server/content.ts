@@ -22,22 +22,46 @@ function content(block: Content): Marked<'content'> {
   return { ...defined(block), [KIND]: 'content' };
 }
 
-function base64(data: Uint8Array | string): string {
-  return typeof data === 'string' ? data : toBase64(data);
+type Bytes = Uint8Array | ArrayBuffer;
+
+export function isBytes(value: unknown): value is Bytes {
+  return ArrayBuffer.isView(value) || value instanceof ArrayBuffer;
+}
+
+export function base64(bytes: Bytes): string {
+  const whole = !ArrayBuffer.isView(bytes);
+  return toBase64(whole ? new Uint8Array(bytes) : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
+}
+
+function media(
+  type: 'image' | 'audio',
+  data: Bytes | string,
+  mimeType: string,
+  options?: Annotated,
+): Marked<'content'> {
+  // A client refuses the whole result for a path or a data: URL here, and the author would not learn why.
+  if (
+    typeof mimeType !== 'string' ||
+    !(isBytes(data) || (typeof data === 'string' && !/[^A-Za-z\d+/=\s]/.test(data)))
+  ) {
+    throw new TypeError(`${type}() takes bytes or their base64, and then a media type.`);
+  }
+  return content({ type, data: isBytes(data) ? base64(data) : data.replace(/\s+/g, ''), mimeType, ...options });
 }
 
 export function text(value: string, options?: Annotated): Marked<'content'> {
+  if (typeof value !== 'string') throw new TypeError('text() takes a string. Data needs no helper.');
   return content({ type: 'text', text: value, ...options });
 }
 
 /** `data` is the bytes, or their base64. */
-export function image(data: Uint8Array | string, mimeType: string, options?: Annotated): Marked<'content'> {
-  return content({ type: 'image', data: base64(data), mimeType, ...options });
+export function image(data: Bytes | string, mimeType: string, options?: Annotated): Marked<'content'> {
+  return media('image', data, mimeType, options);
 }
 
 /** `data` is the bytes, or their base64. */
-export function audio(data: Uint8Array | string, mimeType: string, options?: Annotated): Marked<'content'> {
-  return content({ type: 'audio', data: base64(data), mimeType, ...options });
+export function audio(data: Bytes | string, mimeType: string, options?: Annotated): Marked<'content'> {
+  return media('audio', data, mimeType, options);
 }
 
 /** Points at a resource that the client may read. */
@@ -48,10 +72,11 @@ export function link(uri: string, options?: Partial<Omit<Resource, 'uri'>>): Mar
 /** Carries a resource's contents along. */
 export function embed(
   uri: string,
-  body: string | Uint8Array,
+  body: string | Bytes,
   { mimeType, ...options }: Annotated & { mimeType?: string } = {},
 ): Marked<'content'> {
-  const contents = typeof body === 'string' ? { text: body } : { blob: toBase64(body) };
+  if (typeof body !== 'string' && !isBytes(body)) throw new TypeError('embed() takes a URI, and then text or bytes.');
+  const contents = typeof body === 'string' ? { text: body } : { blob: base64(body) };
   return content({ type: 'resource', resource: defined({ uri, mimeType, ...contents }), ...options });
 }
 

@@ -59,7 +59,7 @@ function decorator(kind: Definition['kind'], given: string | { name?: string }, 
 
 /** Makes a method a tool of the same name, for `server.add(instance)`. */
 export function tool<
-  Input extends Schema | undefined,
+  Input extends Schema | undefined = undefined,
   Output extends Schema | undefined = undefined,
   Locals extends object = JsonObject,
 >(
@@ -77,7 +77,7 @@ export function resource<const Uri extends string, Locals extends object = JsonO
 }
 
 /** Makes a method a prompt of the same name, for `server.add(instance)`. */
-export function prompt<Input extends Schema | undefined, Locals extends object = JsonObject>(
+export function prompt<Input extends Schema | undefined = undefined, Locals extends object = JsonObject>(
   options: string | (PromptOptions<Input, Locals> & { name?: string }) = {},
 ): Decorator<Parsed<Input>> {
   return decorator('prompt', options);

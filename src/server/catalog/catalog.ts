@@ -1,18 +1,24 @@
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
-import { DefinitionError } from '../../protocol/errors.js';
+import { DefinitionError, invalidParams } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
 import type { ListChange, ListMethod } from '../../protocol/methods.js';
 import type { Call } from '../calls/call.js';
+import { numbered } from '../routing/paging.js';
 import type { Entry } from './entry.js';
 import type { Prompt } from './prompt.js';
 import type { Resource } from './resource.js';
 import type { Tool } from './tool.js';
 import type { Variables } from './uri-template.js';
 
+/** Each template reads the whole URI, so one as long as a message would hold the process for seconds. */
+const LONGEST_URI = 65_536;
+
 /** The entries of one kind, in the order they were added. */
 export class Shelf<Item extends Entry> {
   readonly #items = new Map<string, Item>();
+  readonly #serials = new WeakMap<Item, number>();
   readonly #onChange: () => void;
+  #added = 0;
   #guarded = 0;
   #listings: readonly JsonObject[] | undefined;
 
@@ -27,7 +33,7 @@ export class Shelf<Item extends Entry> {
   /** The listing, when it is the same for everyone. It stays the same array until the shelf changes. */
   get commonListing(): readonly JsonObject[] | undefined {
     if (this.#guarded > 0) return undefined;
-    this.#listings ??= this.all().map((item) => item.listing);
+    this.#listings ??= this.#list(this.all());
     return this.#listings;
   }
 
@@ -45,6 +51,7 @@ export class Shelf<Item extends Entry> {
       throw new DefinitionError('DUPLICATE_NAME', `${item.label} already exists. ${fix}`);
     }
     this.#items.set(item.key, item);
+    this.#serials.set(item, this.#added++);
     this.#changed(item.guarded ? 1 : 0);
   }
 
@@ -64,7 +71,15 @@ export class Shelf<Item extends Entry> {
     if (this.commonListing) return this.commonListing;
     const items = this.all();
     const permitted = await Promise.all(items.map((item) => item.permits(call)));
-    return items.filter((_, index) => permitted[index]).map((item) => item.listing);
+    return this.#list(items.filter((_, index) => permitted[index]));
+  }
+
+  #list(items: Item[]): readonly JsonObject[] {
+    const serials = items.map((item) => this.#serials.get(item) ?? 0);
+    return numbered(
+      items.map((item) => item.listing),
+      serials,
+    );
   }
 
   #changed(guarded: number): void {
@@ -107,6 +122,9 @@ export class Catalog {
   ownerOf(uri: string): { resource: Resource; variables: Variables } | undefined {
     const exact = this.resources.get(uri);
     if (exact) return { resource: exact, variables: {} };
+    if (uri.length > LONGEST_URI && this.templates.size > 0) {
+      throw invalidParams(`A URI may have at most ${LONGEST_URI} characters.`);
+    }
     for (const resource of this.templates.all()) {
       const variables = resource.template?.match(uri);
       if (variables) return { resource, variables };

@@ -1,7 +1,7 @@
-import { type Awaitable, andThen } from '../../protocol/awaitable.js';
-import { DefinitionError, MissingScopeError } from '../../protocol/errors.js';
+import { type Awaitable, andThen, attempt } from '../../protocol/awaitable.js';
+import { DefinitionError, MissingScopeError, messageOf } from '../../protocol/errors.js';
 import { hasScopes } from '../../protocol/identity.js';
-import { defined, type JsonObject } from '../../protocol/json.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
 import type { Call } from '../calls/call.js';
 import type { CommonOptions, Completer, Handler } from './options.js';
 
@@ -12,6 +12,25 @@ const COMMON_OPTIONS = ['description', 'title', 'icons', '_meta', 'scopes', 'vis
 const SCOPE = /^[\x21\x23-\x5b\x5d-\x7e]+$/;
 /** What the official SDK calls the same options. */
 const OTHER_NAMES: Record<string, string> = { inputSchema: 'input', outputSchema: 'output', argsSchema: 'input' };
+
+type Shape = [expected: string, fits: (value: unknown) => boolean];
+const STRING: Shape = ['a string', (value) => typeof value === 'string'];
+const OBJECT: Shape = ['an object', isObject];
+const FUNCTION: Shape = ['a function', (value) => typeof value === 'function'];
+/** A client that checks a list refuses all of it for one entry of the wrong shape. */
+const SHAPES: Record<string, Shape> = {
+  name: STRING,
+  title: STRING,
+  description: STRING,
+  mimeType: STRING,
+  _meta: OBJECT,
+  annotations: OBJECT,
+  complete: OBJECT,
+  cache: OBJECT,
+  visible: FUNCTION,
+  list: FUNCTION,
+  icons: ['a list of { src }', (value) => Array.isArray(value) && value.every((icon) => typeof icon?.src === 'string')],
+};
 
 /** What tools, resources and prompts share: how they are listed, and who may use them. */
 export abstract class Entry {
@@ -41,25 +60,43 @@ export abstract class Entry {
       const fix = OTHER_NAMES[stranger] ? `call it "${OTHER_NAMES[stranger]}"` : `the options are ${known.join(', ')}`;
       throw this.invalid(`has no option "${stranger}"; ${fix}`);
     }
+    for (const [name, value] of Object.entries(options)) {
+      const [expected, fits] = SHAPES[name] ?? [];
+      if (value !== undefined && fits?.(value) === false) throw this.invalid(`needs ${expected} as its "${name}"`);
+    }
     const { scopes = [] } = options;
-    if (!Array.isArray(scopes) || !scopes.every((scope) => SCOPE.test(scope))) {
+    if (!Array.isArray(scopes) || !scopes.every((scope) => typeof scope === 'string' && SCOPE.test(scope))) {
       throw this.invalid("needs its scopes as a list with no spaces or quotes in any, such as ['read', 'write']");
     }
   }
 
   /** Whether it is listed for this request. */
   permits(call: Call): Awaitable<boolean> {
-    return hasScopes(call.auth, this.#options.scopes) && (this.#options.visible ? this.#options.visible(call) : true);
+    return hasScopes(call.auth, this.#options.scopes) && this.#isVisible(call);
   }
 
   /** False when it is hidden from this request. Throws when it is there but the caller lacks a scope. */
   admits(call: Call): Awaitable<boolean> {
     if (!this.guarded) return true;
-    const { visible, scopes = [] } = this.#options;
-    return andThen(visible ? visible(call) : true, (shown) => {
+    const { scopes = [] } = this.#options;
+    return andThen(this.#isVisible(call), (shown) => {
       if (shown && !hasScopes(call.auth, scopes)) throw new MissingScopeError(scopes);
-      return Boolean(shown);
+      return shown;
     });
+  }
+
+  /** A check that throws hides its own entry, and leaves the others listed. */
+  #isVisible(call: Call): Awaitable<boolean> {
+    const { visible } = this.#options;
+    if (!visible) return true;
+    return attempt(
+      () => visible(call),
+      Boolean,
+      (err) => {
+        if (!call.journal?.ended) call.report('error', { err }, `${this.label} is hidden, since its visible() threw`);
+        return false;
+      },
+    );
   }
 
   async complete(
@@ -81,7 +118,11 @@ export abstract class Entry {
 
   protected listWith(fields: JsonObject): JsonObject {
     const { title, description, icons, _meta } = this.#options;
-    return defined({ name: this.key, title, description, ...fields, icons, _meta });
+    try {
+      return JSON.parse(JSON.stringify({ name: this.key, title, description, ...fields, icons, _meta }));
+    } catch (error) {
+      throw this.invalid(`has an option that JSON cannot hold: ${messageOf(error)}`);
+    }
   }
 
   protected invalid(problem: string): DefinitionError {

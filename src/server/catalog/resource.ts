@@ -9,7 +9,7 @@ import { resourceResult } from './results.js';
 import { isTemplate, UriTemplate, type Variables } from './uri-template.js';
 
 export function cacheFields({ ttlMs = 0, scope = 'private' }: CacheHint = {}): JsonObject {
-  return { ttlMs: Math.max(0, Math.floor(ttlMs)), cacheScope: scope };
+  return { ttlMs: Math.min(Math.max(0, Math.floor(ttlMs) || 0), Number.MAX_SAFE_INTEGER), cacheScope: scope };
 }
 
 /** One resource, or a template for many. */
@@ -25,7 +25,11 @@ export class Resource extends Entry {
     this.template = isTemplate(uri) ? new UriTemplate(uri) : undefined;
     this.#options = options;
     if (list && !this.template) throw this.invalid('has `list`, which only a template such as notes://{id} can use');
-    if (cache?.scope === 'public' && this.guarded) {
+    const { ttlMs = 0, scope = 'private', ...strangers } = cache ?? {};
+    if (!(ttlMs >= 0) || !['private', 'public'].includes(scope) || Object.keys(strangers).length > 0) {
+      throw this.invalid("needs its cache as { ttlMs: 60_000, scope: 'private' or 'public' }");
+    }
+    if (scope === 'public' && this.guarded) {
       throw this.invalid("is not for everyone, so a shared cache must not keep it; drop cache.scope: 'public'");
     }
     this.addCompleters(complete, this.template?.names ?? []);
@@ -42,7 +46,10 @@ export class Resource extends Entry {
     if (call.journal?.ended) return { resultType: 'input_required' };
     if (value === undefined) throw resourceNotFound(uri);
     const result = resourceResult(value, uri, this.#options.mimeType, this.label, call);
-    return result.resultType === 'input_required' ? result : { ...cacheFields(this.#options.cache), ...result };
+    if (result.resultType === 'input_required') return result;
+    // What depends on a user's answers is good for this request only.
+    const answered = call.state !== undefined || call.inputResponses !== undefined;
+    return { ...cacheFields(answered ? undefined : this.#options.cache), ...result };
   }
 
   async instances(call: Call, cursor: string | undefined): Promise<Page> {
@@ -51,8 +58,9 @@ export class Resource extends Entry {
       listed && 'resources' in listed ? listed : { resources: listed ?? [], nextCursor: undefined };
     const describe = (each: ListedResource): JsonObject => {
       const resource = typeof each === 'string' ? { uri: each } : defined(each);
+      if (typeof resource.uri !== 'string') throw call.mistake(`${this.label} listed an instance with no uri.`);
       return defined({ name: resource.uri, mimeType: this.#options.mimeType, ...resource });
     };
-    return { entries: resources.map(describe), nextCursor };
+    return { entries: resources.map(describe), nextCursor: nextCursor?.toString() };
   }
 }

@@ -1,11 +1,10 @@
 /** From what a handler returns to the result that MCP wants. */
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
-import { toBase64 } from '../../protocol/crypto.js';
 import { messageOf } from '../../protocol/errors.js';
 import { defined, isObject, type JsonObject } from '../../protocol/json.js';
 import type { Content, PromptMessage, Result } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
-import { isMarked } from '../content.js';
+import { base64, isBytes, isMarked } from '../content.js';
 import type { Validator } from '../schemas/validator.js';
 
 const CONTENT_TYPES: unknown[] = ['text', 'image', 'audio', 'resource', 'resource_link'];
@@ -18,18 +17,22 @@ export function toolError(message: string): Result {
   return { content: [textBlock(message)], isError: true };
 }
 
+/** JSON writes `{}` for a Map, a promise, a stream and the like, and says nothing of what it lost. */
+function refuseOpaque(key: string, value: unknown): unknown {
+  const kind = isObject(value) && (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  if (!kind || Object.keys(value).length > 0) return value;
+  throw new Error(`${key ? `"${key}"` : 'It'} is of type ${kind}. Return plain objects and arrays.`);
+}
+
 function toJson(value: unknown, label: string, call: Call): string {
-  const refuse = (why: string): Error => call.mistake(`${label} returned a value that JSON cannot hold.`, why);
-  if (ArrayBuffer.isView(value)) throw refuse('For bytes, use image(), audio() or embed().');
-  if (value instanceof Map || value instanceof Set) throw refuse('Turn a Map or Set into an object or an array.');
-  let json: string | undefined;
   try {
-    json = JSON.stringify(value);
+    if (isBytes(value)) throw new Error('For bytes, use image(), audio() or embed().');
+    const json = JSON.stringify(value);
+    if (json === undefined) throw new Error(`It is of type ${typeof value}.`);
+    return json.includes('{}') ? JSON.stringify(value, refuseOpaque) : json;
   } catch (error) {
-    throw refuse(messageOf(error));
+    throw call.mistake(`${label} returned a value that JSON cannot hold.`, messageOf(error));
   }
-  if (json === undefined) throw refuse(`It is of type ${typeof value}.`);
-  return json;
 }
 
 function toBlock(value: unknown, label: string, call: Call): Content {
@@ -55,7 +58,11 @@ function looksLikeResult(value: unknown): boolean {
 }
 
 function structured(value: unknown, label: string, call: Call): Result {
-  return { content: [toBlock(value, label, call)], structuredContent: value };
+  if (typeof value === 'string') return { content: [textBlock(value)], structuredContent: value };
+  const json = toJson(value, label, call);
+  // An object that writes itself, as a date does, need not be an object in JSON.
+  const writesItself = typeof (value as { toJSON?: unknown } | null)?.toJSON === 'function';
+  return { content: [textBlock(json)], structuredContent: writesItself ? JSON.parse(json) : value };
 }
 
 function wholeToolResult(whole: Result, label: string, call: Call): Result {
@@ -80,6 +87,11 @@ export function checkedToolResult(value: unknown, output: Validator, label: stri
   const whole = isMarked(value, 'result') ? value : undefined;
   if (whole && (whole.isError || whole.resultType === 'input_required')) return wholeToolResult(whole, label, call);
   const data = whole ? whole.structuredContent : value;
+  if (whole ? data === undefined : helperItems(value)) {
+    throw call.mistake(
+      `${label} has an output schema, so it must return data, or result({ content, structuredContent }).`,
+    );
+  }
   // A plain JSON Schema judges the JSON that is sent, and a library's schema judges the value itself.
   const judged = output.handWritten ? JSON.parse(toJson(data, label, call)) : data;
   return andThen(output.validate(judged), (checked) => {
@@ -98,6 +110,11 @@ export function promptResult(value: unknown, label: string, call: Call): Result 
       `${label} returned a bare { messages: […] }. Wrap it in result(), or use user() and assistant().`,
     );
   }
+  const isBareMessage = (item: unknown): boolean =>
+    isObject(item) && !isMarked(item, 'message') && 'role' in item && 'content' in item;
+  if ([value].flat().some(isBareMessage)) {
+    throw call.mistake(`${label} returned a bare { role, content }. Use user() and assistant().`);
+  }
   const isTexts = Array.isArray(value) && value.every((item) => typeof item === 'string');
   const toMessage = (item: unknown): PromptMessage =>
     isMarked(item, 'message') ? item : { role: 'user', content: toBlock(item, label, call) };
@@ -114,8 +131,7 @@ export function resourceResult(
   if (isMarked(value, 'result')) return value;
   function toContents(item: unknown): JsonObject {
     if (typeof item === 'string') return { uri, mimeType: mimeType ?? 'text/plain', text: item };
-    if (item instanceof Uint8Array)
-      return { uri, mimeType: mimeType ?? 'application/octet-stream', blob: toBase64(item) };
+    if (isBytes(item)) return { uri, mimeType: mimeType ?? 'application/octet-stream', blob: base64(item) };
     if (!isMarked(item, 'content'))
       return { uri, mimeType: mimeType ?? 'application/json', text: toJson(item, label, call) };
     if (item.type === 'resource') return item.resource;

@@ -49,11 +49,16 @@ export class UriTemplate {
       if (/^\{.*\}$/.test(piece)) this.#addExpression(piece.slice(1, -1), fail);
       else if (isTemplate(piece)) throw fail('has a brace with no partner');
       else
-        this.#parts.push({ lead: piece, optional: false, mayBeEmpty: true, stops: '', separator: '', variables: [] });
+        this.#parts.push({
+          lead: encode(piece),
+          optional: false,
+          mayBeEmpty: true,
+          stops: '',
+          separator: '',
+          variables: [],
+        });
     }
-    this.names = this.#parts.flatMap((part) => part.variables.map(({ name }) => name));
-    const repeated = this.names.find((name, index) => this.names.indexOf(name) !== index);
-    if (repeated) throw fail(`uses {${repeated}} twice; give each variable its own name`);
+    this.names = [...new Set(this.#parts.flatMap((part) => part.variables.map(({ name }) => name)))];
   }
 
   #addExpression(expression: string, fail: (problem: string) => Error): void {
@@ -87,27 +92,31 @@ export class UriTemplate {
   }
 
   match(uri: string): Variables | undefined {
-    const [first] = this.#parts;
-    if (first && !first.optional && !uri.startsWith(first.lead)) return undefined;
-    const fits = this.#fits(uri);
-    if (!fits[0]?.[0]) return undefined;
-    const values: [string, string | string[]][] = [];
-    let at = 0;
     try {
-      this.#parts.forEach((part, index) => {
-        const start = at + part.lead.length;
-        // Before an optional part, take as little as possible, or it would never get anything.
-        const shortest = this.#parts[index + 1]?.optional ?? false;
-        const end = uri.startsWith(part.lead, at) ? endOfRun(part, uri, start, fits[index + 1], shortest) : undefined;
-        if (end === undefined) return;
-        values.push(...readValues(part, uri.slice(start, end)));
-        at = end;
-      });
+      return this.#read(encode(uri));
     } catch (error) {
       if (error instanceof URIError) return undefined;
       throw error;
     }
-    return Object.fromEntries(values);
+  }
+
+  #read(uri: string): Variables | undefined {
+    const [first] = this.#parts;
+    if (first && !first.optional && !uri.startsWith(first.lead)) return undefined;
+    const fits = this.#fits(uri);
+    if (!fits[0]?.[0]) return undefined;
+    const readings: Reading[] = [];
+    let at = 0;
+    this.#parts.forEach((part, index) => {
+      const start = at + part.lead.length;
+      // Before an optional part, take as little as possible, or it would never get anything.
+      const shortest = this.#parts[index + 1]?.optional ?? false;
+      const end = uri.startsWith(part.lead, at) ? endOfRun(part, uri, start, fits[index + 1], shortest) : undefined;
+      if (end === undefined) return;
+      readings.push(...readValues(part, uri.slice(start, end)));
+      at = end;
+    });
+    return reconcile(readings);
   }
 
   /** `fits[p][i]` says whether the parts from `p` on match the URI from `i` on. Knowing it, no choice is ever undone. */
@@ -119,7 +128,8 @@ export class UriTemplate {
       const here = new Uint8Array(uri.length + 1);
       for (let at = uri.length; at >= 0; at--) {
         if ((part.mayBeEmpty && rest[at]) || (holds(part, uri[at]) && (rest[at + 1] || run[at + 1]))) run[at] = 1;
-        if ((run[at + part.lead.length] && uri.startsWith(part.lead, at)) || (part.optional && rest[at])) here[at] = 1;
+        const starts = (run[at + part.lead.length] && uri.startsWith(part.lead, at)) || (part.optional && rest[at]);
+        if (starts && startsCharacter(uri, at)) here[at] = 1;
       }
       rest = here;
       fits.unshift(here);
@@ -128,8 +138,22 @@ export class UriTemplate {
   }
 }
 
+/** One spelling for a URI, whether or not its sender escaped spaces and letters beyond ASCII. */
+function encode(text: string): string {
+  return text.replace(/%[\da-f]{2}/gi, (escaped) => escaped.toUpperCase()).replace(/[^!-~]+/g, encodeURI);
+}
+
+/** False inside an escape, and between the escaped bytes of one character. */
+function startsCharacter(uri: string, at: number): boolean {
+  return uri[at - 1] !== '%' && uri[at - 2] !== '%' && !(uri[at] === '%' && '89AB'.includes(uri[at + 1] ?? '%'));
+}
+
 function holds(part: Part, char: string | undefined): boolean {
   return char !== undefined && part.variables.length > 0 && !part.stops.includes(char);
+}
+
+function isNamed({ separator }: Part): boolean {
+  return separator === '&' || separator === ';';
 }
 
 function endOfRun(
@@ -139,22 +163,37 @@ function endOfRun(
   restFits: Uint8Array | undefined,
   shortest: boolean,
 ): number | undefined {
+  let room = (isNamed(part) ? undefined : part.variables[0]?.maxLength) ?? Infinity;
   let found: number | undefined;
   for (let end = start; ; end++) {
     if (restFits?.[end] && (end > start || part.mayBeEmpty)) found = end;
-    if ((shortest && found !== undefined) || !holds(part, uri[end])) return found;
+    if (startsCharacter(uri, end)) room--;
+    if (((shortest || room < 0) && found !== undefined) || !holds(part, uri[end])) return found;
   }
 }
 
-/** Throws `URIError` when the text cannot be an expansion of the part. */
-function readValues({ separator, variables }: Part, text: string): [string, string | string[]][] {
-  const named = separator === '&' || separator === ';';
-  const pairs = named ? new URLSearchParams(text.replaceAll(separator, '&')) : undefined;
-  return variables.flatMap(({ name, explode, maxLength }): [string, string | string[]][] => {
+type Reading = [variable: Variable, value: string | string[]];
+
+/** Throws `URIError` when the text is badly escaped. */
+function readValues(part: Part, text: string): Reading[] {
+  const { separator, variables } = part;
+  // Only in a query does a plus stand for a space.
+  const query = separator === ';' ? text.replace(/[&+]/g, encodeURIComponent).replaceAll(';', '&') : text;
+  const pairs = isNamed(part) ? new URLSearchParams(query) : undefined;
+  return variables.flatMap((variable): Reading[] => {
+    const { name, explode } = variable;
     const items = pairs?.getAll(name) ?? (explode ? text.split(separator) : [text]).map(decodeURIComponent);
-    const [value] = items;
-    if (value === undefined) return [];
-    if (value.length > maxLength && [...value].length > maxLength) throw new URIError(`{${name}} is too long`);
-    return [[name, explode ? items : value]];
+    return items[0] === undefined ? [] : [[variable, explode ? items : items[0]]];
   });
+}
+
+/** A variable may appear more than once, as in `{term:1}/{term}`. Each appearance must be an expansion of one value. */
+function reconcile(readings: Reading[]): Variables | undefined {
+  const longestLast = readings.toSorted(([, a], [, b]) => a.length - b.length);
+  const values: Variables = Object.fromEntries([...readings, ...longestLast].map(([{ name }, value]) => [name, value]));
+  const agrees = ([{ name, maxLength }, value]: Reading): boolean => {
+    const whole = String(values[name]);
+    return String(value) === (whole.length > maxLength ? [...whole].slice(0, maxLength).join('') : whole);
+  };
+  return readings.every(agrees) ? values : undefined;
 }

@@ -18,12 +18,15 @@ interface Listener {
 
 /** Changes this close together are told as one. */
 const BURST_MS = 20;
+/** Changes that never pause are still told, after this many waits. */
+const MOST_WAITS = 25;
 
 /** Who is listening to one server, in this process. */
 export class Hub {
   readonly #listeners = new Set<Listener>();
   readonly #byUri = new Map<string, Set<Listener>>();
-  readonly #bursts = new Set<ListChange>();
+  /** The lists whose change is not told yet, and whether they have changed again during the current wait. */
+  readonly #bursts = new Map<ListChange, boolean>();
   readonly #mayHear: (uri: string, call: Call) => Awaitable<boolean>;
 
   constructor(mayHear: (uri: string, call: Call) => Awaitable<boolean>) {
@@ -46,11 +49,17 @@ export class Hub {
   }
 
   listChanged(change: ListChange): void {
-    if (this.#listeners.size === 0 || this.#bursts.has(change)) return;
-    this.#bursts.add(change);
-    inBackground(
-      setTimeout(() => this.#bursts.delete(change) && this.broadcast(change, undefined, undefined), BURST_MS),
-    );
+    if (this.#bursts.has(change)) this.#bursts.set(change, true);
+    else if (this.#listeners.size > 0) this.#tellWhenQuiet(change, 1);
+  }
+
+  #tellWhenQuiet(change: ListChange, waits: number): void {
+    this.#bursts.set(change, false);
+    const look = (): void => {
+      if (this.#bursts.get(change) && waits < MOST_WAITS) this.#tellWhenQuiet(change, waits + 1);
+      else if (this.#bursts.delete(change)) this.broadcast(change, undefined, undefined);
+    };
+    inBackground(setTimeout(look, BURST_MS));
   }
 
   broadcast(method: string, params: JsonObject | undefined, to: Audience | undefined): Delivery {
@@ -63,7 +72,7 @@ export class Hub {
         () => uri === undefined || this.#mayHear(uri, call),
         (permitted) => permitted && call.offer(method, params),
         (err) => {
-          call.report('warn', { err }, 'visible() threw, so an update was not sent');
+          call.report('warn', { err }, 'An update could not be sent');
           return false;
         },
       );
