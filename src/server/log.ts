@@ -74,19 +74,25 @@ function redact(fields: JsonObject, secrets: readonly string[]): JsonObject {
   return copy(fields, 0) as JsonObject;
 }
 
+/** What each redacting logger writes to, so that one with more secrets does not have its entries searched twice. */
+const sinks = new WeakMap<Logger, Logger>();
+
 /** A logger that passes on nothing from the list above, and none of `secrets`. It never throws. */
 export function redacting(logger: Logger, secrets: readonly string[] = []): Logger {
-  function method(level: keyof Logger): LogMethod {
-    if (logger[level] === ignore) return ignore;
-    return (fields, message) => {
+  const sink: Logger & { isLevelEnabled?(level: string): boolean } = sinks.get(logger) ?? logger;
+  const method =
+    (level: keyof Logger): LogMethod =>
+    (fields, message) => {
       try {
-        logger[level](redact(fields, secrets), redactText(message, secrets));
+        if (sink[level] === ignore || sink.isLevelEnabled?.(level) === false) return;
+        sink[level](redact(fields, secrets), redactText(message, secrets));
       } catch {
         // There is nowhere left to report it, and the request must still be answered.
       }
     };
-  }
-  return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+  const safe = { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+  if (secrets.length === 0) sinks.set(safe, sink);
+  return safe;
 }
 
 /** JSON escapes most control characters, but not these, which a terminal also obeys. */
