@@ -20,7 +20,15 @@ export interface FetchContext<Locals extends object = JsonObject> {
   /** A caller that the host has already verified. */
   auth?: Identity;
   locals?: Partial<Locals>;
+  /** The client's address, by which `rateLimit` tells anonymous clients apart. */
+  address?: string;
   waitUntil?(work: Promise<unknown>): void;
+}
+
+/** How Deno and Bun tell the client's address, in the second argument that they pass. */
+interface RuntimeContext extends FetchContext {
+  remoteAddr?: { hostname?: string };
+  requestIP?(request: Request): { address: string } | null;
 }
 
 export interface FetchHandler<Locals extends object = JsonObject> {
@@ -54,14 +62,13 @@ class FetchWire implements Wire {
   readonly method: string;
   readonly url: string;
   readonly originalUrl = undefined;
-  readonly address = undefined;
   readonly headers: HeaderMap;
   readonly secure: boolean;
   readonly auth: Identity | undefined;
   readonly locals: JsonObject | undefined;
   closed = false;
   readonly #request: Request;
-  readonly #context: FetchContext;
+  readonly #context: RuntimeContext;
   readonly #over = deferred();
   /** What has been written and not yet pulled. */
   #queue: { text: string; sent: () => void }[] = [];
@@ -80,6 +87,11 @@ class FetchWire implements Wire {
     this.locals = context.locals;
     if (request.signal.aborted) this.drop();
     request.signal.addEventListener('abort', () => this.drop());
+  }
+
+  get address(): string | undefined {
+    const context = this.#context;
+    return context.address ?? context.remoteAddr?.hostname ?? context.requestIP?.(this.#request)?.address;
   }
 
   read(reader: BodyReader): void {

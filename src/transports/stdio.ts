@@ -47,7 +47,6 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
   const onData = (chunk: Buffer | string): void => lines.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
   const ignoreSignals = options.input ? undefined : closeOnSignal(() => close(limits.drainMs));
   let closing: Promise<void> | undefined;
-  let exiting = false;
   let over = false;
 
   async function shutDown(drainMs: number): Promise<void> {
@@ -57,8 +56,6 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
     await edge.serving.end();
     await waitAtMost(limits.stdioExitMs, writer.flushed());
     over = true;
-    // Until the process is gone, the client may still be reading.
-    if (!exiting) restoreStdout?.();
     ignoreSignals?.();
     closed.resolve();
   }
@@ -72,11 +69,11 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
   async function leave(code?: number): Promise<void> {
     if (over) return;
     over = true;
-    exiting = exit && edge.serving.alone;
+    const exits = exit && edge.serving.alone;
     connection.endInput();
     await waitAtMost(limits.stdioExitMs * 0.95, close(limits.stdioExitMs * DRAIN_SHARE));
     // One turn more lets code that awaits `closed` run.
-    if (exiting) setImmediate(() => process.exit(code));
+    if (exits) setImmediate(() => process.exit(code));
   }
 
   await edge.serving.ready;
@@ -86,21 +83,24 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
     leave();
   });
   input.resume();
-  return { closed: closed.promise, close: () => close(limits.drainMs) };
+  // Only the program's own close() gives stdout back: after any other ending, the client may still be reading.
+  return { closed: closed.promise, close: () => close(limits.drainMs).then(restoreStdout) };
 }
 
 function divertStdout(): () => void {
   const { write } = process.stdout;
-  process.stdout.write = (...args: unknown[]) => {
+  function diverted(...args: unknown[]): boolean {
     Reflect.apply(process.stderr.write, process.stderr, args);
     // A writer that is told to wait would wait for stdout to drain, which it never will.
     return true;
-  };
+  }
+  process.stdout.write = diverted;
   // A client may close stderr, and a stray console.log must not end the server for that.
   process.stderr.on('error', ignore);
   return () => {
-    process.stderr.off('error', ignore);
+    if (process.stdout.write !== diverted) return;
     process.stdout.write = write;
+    process.stderr.off('error', ignore);
   };
 }
 

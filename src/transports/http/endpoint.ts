@@ -74,8 +74,8 @@ export class Endpoint {
     }
     if (!gate.hasMetadata) return;
     this.#addDocument(METADATA_PATH, ({ wire }) => gate.metadata(wire, path));
-    const resourcePath = options.auth?.resource && new URL(options.auth.resource).pathname;
-    for (const each of resourcePath ? [...paths, resourcePath] : paths) {
+    const resources = [options.auth?.resource || [], options.auth?.otherResources ?? []].flat();
+    for (const each of [...paths, ...resources.map((url) => new URL(url).pathname)]) {
       this.#addDocument(METADATA_PATH + each, ({ wire }) => gate.metadata(wire, each));
     }
   }

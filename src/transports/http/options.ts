@@ -7,8 +7,10 @@ export interface Authenticator {
   verify(token: string): Awaitable<{ identity: Identity; expiresAt?: number } | undefined>;
   /** The URL that tokens are issued for. By default, the one that the request came to. */
   readonly resource?: string;
+  /** More URLs that tokens may be issued for, such as that of the legacy SSE stream. */
+  readonly otherResources?: readonly string[];
   readonly authorizationServers?: readonly string[];
-  /** The scopes that a client should ask for at first. */
+  /** The scopes that every request needs, which clients are told to ask for. */
   readonly scopes?: readonly string[];
 }
 
