@@ -1,0 +1,215 @@
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fetchHandler } from 'dragoman-mcp';
+import { http, nodeHandler, staticFiles } from 'dragoman-mcp/node';
+import express from 'express';
+import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { connectOfficial, listen, MODERN, quiet, REVISIONS } from '../support/clients.js';
+import {
+  answerOf,
+  call,
+  clientOf,
+  eventsOf,
+  hello,
+  host,
+  modern,
+  overPipe,
+  PATIENT,
+  rpc,
+  textOf,
+  workshop,
+} from '../support/raw.js';
+
+const seen = async (pending) => pending.then(async (response) => [response.status, await response.text()]);
+
+describe('http()', () => {
+  test('answers /health, and says where MCP is', async () => {
+    const { url } = await listen(workshop().server, { path: '/v1/rpc' });
+    expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/v1\/rpc$/);
+    const { send } = clientOf(url);
+    expect(await seen(send('GET', '/health'))).toEqual([200, '{"status":"ok"}']);
+    expect(await seen(send('HEAD', '/health'))).toEqual([200, '']);
+    expect(await seen(send('GET', '/mcp'))).toEqual([404, expect.stringContaining('MCP is at /v1/rpc')]);
+  });
+
+  test('takes a whole URL as the request target', async () => {
+    const { url } = await listen(workshop().server);
+    expect(textOf(await answerOf(clientOf(url).postModern(call(1, 'echo'), {}, { path: url })))).toBe('hello');
+  });
+
+  test('gives other paths to the fallback, and survives its failure', async () => {
+    const fallback = async (req, res) =>
+      req.url === '/broken' ? Promise.reject(new Error('secret')) : res.end(req.url);
+    const { send } = clientOf((await listen(workshop().server, { fallback })).url);
+    expect(await seen(send('GET', '/broken'))).toEqual([500, expect.not.stringContaining('secret')]);
+    expect(await seen(send('GET', '/mcp/more?x'))).toEqual([200, '/mcp/more?x']);
+  });
+
+  test('rejects when its port is taken', async () => {
+    const port = Number(new URL((await listen(workshop().server)).url).port);
+    await expect(workshop().server.serve(http({ port, signals: false }))).rejects.toMatchObject({ code: 'EADDRINUSE' });
+  });
+});
+
+describe('nodeHandler', () => {
+  function handlerOf(options = {}) {
+    const server = workshop().server.tool('who', (_, { auth, locals }) => `${auth?.subject} of ${locals.team}`);
+    const handler = nodeHandler(server, { legacySse: true, ...options });
+    onTestFinished(() => handler.close());
+    return handler;
+  }
+
+  test.each(REVISIONS)('serves %s behind express.json()', async (revision) => {
+    const url = await host(express().use(express.json()).use(handlerOf()));
+    const client = await connectOfficial(`${url}/mcp`, revision, { roots: [{ uri: 'file:///thé' }] });
+    expect((await client.callTool({ name: 'where' })).content[0].text).toBe('file:///thé');
+  });
+
+  test.each([
+    ['express.raw()', (app, handler) => app.use(express.raw({ type: '*/*' }), handler)],
+    ['express.text()', (app, handler) => app.use(express.text({ type: '*/*' }), handler)],
+    ['a parser for another type', (app, handler) => app.use(express.urlencoded(), handler)],
+    ['slow middleware', (app, handler) => app.use((_, __, next) => setTimeout(next, 20), handler)],
+    ['a route of its own', (app, handler) => app.all('/mcp', handler)],
+    ['a mount at its own path', (app, handler) => app.use('/mcp', handler)],
+  ])('serves behind %s', async (_, arrange) => {
+    const client = clientOf(await host(arrange(express(), handlerOf())));
+    expect(textOf(await answerOf(client.postModern(call(1, 'echo', { text: 'thé' }))))).toBe('thé');
+  });
+
+  test("takes the host's identity and locals, and leaves other paths to it", async () => {
+    const app = express().use((req, res, next) => {
+      req.auth = { subject: 'ada' };
+      res.locals.team = 'tea';
+      next();
+    });
+    const client = clientOf(await host(app.use(handlerOf()).get('/health', (_, res) => res.send('mine'))));
+    expect(textOf(await answerOf(client.postModern(call(1, 'who'))))).toBe('ada of tea');
+    expect(await seen(client.send('GET', '/health', { headers: { host: 'example.com' } }))).toEqual([200, 'mine']);
+  });
+});
+
+describe('fetchHandler', () => {
+  const post = (body, init = {}) =>
+    new Request('http://localhost/mcp', {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body,
+      ...init,
+    });
+
+  function handlerOf(server, options = {}) {
+    const handler = fetchHandler(server, { sessions: false, ...options });
+    onTestFinished(() => handler.close());
+    return handler;
+  }
+
+  test("takes the host's identity and locals, and keeps it alive for a slow call", async () => {
+    const { server, holding } = workshop();
+    const handler = handlerOf(server.tool('who', (_, { auth, locals }) => `${auth?.subject} of ${locals.team}`));
+    const context = { auth: { subject: 'ada' }, locals: { team: 'tea' }, waitUntil: vi.fn() };
+    expect(textOf(await answerOf(handler(post(JSON.stringify(call(1, 'who'))), context)))).toBe('ada of tea');
+    const answer = answerOf(handler(post(JSON.stringify(call(2, 'hold'))), context));
+    (await holding()).release();
+    expect(textOf(await answer)).toBe('released it');
+    await expect(context.waitUntil.mock.lastCall[0]).resolves.toBeUndefined();
+  });
+
+  test.each([
+    ['the host', (address) => ({ address })],
+    ['Deno', (hostname) => ({ remoteAddr: { hostname } })],
+    ['Bun', (address) => ({ requestIP: () => ({ address }) })],
+  ])('counts requests by the address that %s gives', async (_, from) => {
+    const handler = handlerOf(workshop().server, { rateLimit: { max: 1, windowMs: 3_600_000 } });
+    const status = async (address) => (await handler(post(JSON.stringify(rpc(1, 'ping'))), from(address))).status;
+    expect([await status('127.0.0.2'), await status('127.0.0.3'), await status('127.0.0.2')]).toEqual([200, 200, 429]);
+  });
+
+  test('reads a body that comes a byte at a time', async () => {
+    const text = 'thé 🍵 '.repeat(100);
+    const bytes = [...Buffer.from(JSON.stringify(call(1, 'echo', { text })))].map((byte) => Uint8Array.of(byte));
+    const request = post(ReadableStream.from(bytes), { duplex: 'half' });
+    expect(textOf(await answerOf(handlerOf(workshop().server)(request)))).toBe(text);
+  });
+
+  test('tells the author when the host has already read the body', async () => {
+    const error = vi.fn();
+    const request = post('{}');
+    await request.json();
+    expect((await handlerOf(workshop({ logger: { ...quiet, error } }).server)(request)).status).toBe(500);
+    expect(error.mock.lastCall[0].err.message).toContain('request.clone()');
+  });
+
+  test('gives other paths to the fallback', async () => {
+    const handler = handlerOf(workshop().server, { fallback: ({ url }) => new Response(url) });
+    expect(await seen(handler(new Request('http://localhost/health')))).toEqual([200, 'http://localhost/health']);
+  });
+});
+
+describe('staticFiles', () => {
+  const top = mkdtempSync(join(tmpdir(), 'static-'));
+  afterAll(() => rmSync(top, { recursive: true }));
+  const files = ['site/index.html', 'site/thé vert.css', 'site/docs/index.html'];
+  const secrets = ['secret', 'site-private/index.html', 'site/.env', 'site/.git/config'];
+  for (const name of [...files, ...secrets]) {
+    mkdirSync(dirname(join(top, name)), { recursive: true });
+    writeFileSync(join(top, name), files.includes(name) ? name : 'SECRET');
+  }
+  const links = { out: '../secret', away: '../site-private', env: '.env', 'home.html': 'index.html' };
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(top, 'site', name));
+  const site = async () =>
+    clientOf((await listen(workshop().server, { fallback: staticFiles(join(top, 'site')) })).url);
+
+  test.each([
+    ['/', 'site/index.html', 'text/html'],
+    ['/home.html?v=2', 'site/index.html', 'text/html'],
+    ['/docs/', 'site/docs/index.html', 'text/html'],
+    ['/th%C3%A9%20vert.css', 'site/thé vert.css', 'text/css'],
+  ])('serves %s', async (path, text, type) => {
+    const response = await (await site()).send('GET', path);
+    expect([await response.text(), response.headers.get('content-type')]).toEqual([
+      text,
+      expect.stringContaining(type),
+    ]);
+  });
+
+  test.each([
+    ...['/../secret', '/%2e%2e/secret', '/..%2fsecret', '/docs/../../secret', '/..\\secret', '/../site-private/'],
+    ...['/out', '/away/', '/away/index.html', '/.env', '/%2eenv', '/env', '/.git/config'],
+    ...['/index.html%00', '/%', '/missing', '/index.html/x'],
+  ])('has nothing at %s', async (path) => {
+    expect(await seen((await site()).send('GET', path))).toEqual([404, 'Not found']);
+  });
+
+  test('redirects a folder within the site, and only reads', async () => {
+    const { send } = await site();
+    expect((await send('GET', '//docs')).headers.get('location')).toBe('/docs/');
+    expect((await send('POST', '/index.html')).status).toBe(405);
+  });
+});
+
+test('one server on several transports tells them all, and closes with the last', async () => {
+  const onClose = vi.fn();
+  const { server } = workshop({ onClose });
+  const [first, second] = [await listen(server), await listen(server)];
+  const pipe = await overPipe(server);
+  const subscribe = rpc(1, 'subscriptions/listen', { notifications: { toolsListChanged: true } });
+  pipe.send(hello('2024-11-05'));
+  const listening = eventsOf(await clientOf(first.url).postModern(subscribe));
+  const standing = eventsOf(await (await clientOf(second.url).session()).get());
+  await Promise.all([pipe.next(), listening.next()]);
+  await expect.poll(() => server.resourceUpdated('notes://none').skipped, PATIENT).toBe(3);
+  server.tool('new', () => 'new');
+  for (const { next } of [pipe, listening, standing])
+    expect((await next()).method).toBe('notifications/tools/list_changed');
+
+  await first.close();
+  pipe.send(modern(call(2, 'new')));
+  expect((await pipe.end()).map(textOf)).toEqual(['new']);
+  const client = await connectOfficial(second.url, MODERN);
+  expect((await client.callTool({ name: 'new' })).content[0].text).toBe('new');
+  expect(onClose).not.toHaveBeenCalled();
+  await second.close();
+  expect(onClose).toHaveBeenCalledOnce();
+});
