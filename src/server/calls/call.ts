@@ -48,6 +48,8 @@ export class Call implements Context {
   /** For a request about a task: its tool's name, as the server now being asked knows it. */
   taskTool: string | undefined;
   abortReason: unknown;
+  /** Hears of an abort without the cost of a signal. There is room for one listener, such as a relay. */
+  onAbort: (() => void) | undefined;
   /** Ends the round without waiting for the handler. */
   abandon: (() => void) | undefined;
   #refusals = 0;
@@ -75,6 +77,7 @@ export class Call implements Context {
     if (this.aborted) return;
     this.abortReason = reason;
     this.#controller?.abort(reason);
+    this.onAbort?.();
   }
 
   openJournal(): Journal {
