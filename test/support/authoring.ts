@@ -41,7 +41,7 @@ export async function byHand(server, options) {
         accept: 'application/json',
         'mcp-protocol-version': MODERN,
         'mcp-method': method,
-        ...(name && { 'mcp-name': name.length > 1000 ? '' : name }),
+        ...(name && { 'mcp-name': name }),
         ...headers,
       },
       body: JSON.stringify({ jsonrpc: '2.0', id: ++id, method, params: { ...params, _meta } }),
