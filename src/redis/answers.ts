@@ -41,6 +41,7 @@ if format then
     return { tonumber(lease) < now and 'lapsed' or 'running' }
   end
   if answer and not (onlyUndelivered == '1' and delivered == '1') then
+    if answer == '' then return { 'evicted' } end
     call('HSET', key, 'delivered', 1)
     return { 'answered', answer }
   end
@@ -64,8 +65,12 @@ for at = 3, #ARGV, 2 do
   if ARGV[at + 1] == '' then call('HDEL', key, ARGV[at]) else call('HSET', key, ARGV[at], ARGV[at + 1]) end
 end
 local bytes = #name + call('HSTRLEN', key, 'answer') + call('HSTRLEN', key, 'steps')
--- One answer that cannot fit must not push out all the others on its way.
-if bytes > limits.answerBytes then return call('UNLINK', key) end
+-- One answer that cannot fit must not push out all the others on its way. An empty one says that it ran.
+if bytes > limits.answerBytes then
+  call('HSET', key, 'answer', '')
+  call('HDEL', key, 'steps')
+  bytes = #name
+end
 call('PEXPIRE', key, limits.answerTtlMs)
 strikeExpired()
 enter(name, bytes, limits.answerTtlMs)

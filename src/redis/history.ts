@@ -1,126 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import { ignore } from '../protocol/awaitable.js';
 import type { HistoryStore, StreamEvent, StreamPosition } from '../store/store.js';
 import type { RedisBus } from './bus.js';
 import type { Connection } from './connection.js';
-import { encodeName, FORMAT } from './format.js';
-import { inBatches, LEASE_MS, script } from './lua.js';
-import { SESSION_SLACK_MS } from './sessions.js';
-
-/** Roughly what keeping an event costs beyond its text, so that tiny events are bounded too. */
-const EVENT_OVERHEAD = 256;
-const READ_BYTES = 1024 * 1024;
-
-/**
- * One hash holds a session's history: each stream's state as JSON under its name, and each event under "name seq".
- * A stream's address is "session name".
- */
-const SHARED = `
-local function load(address)
-  local session, name = string.match(address, '(%S*) (%S*)')
-  local key = root .. 'history:' .. session
-  local json = call('HGET', key, name)
-  return json and cjson.decode(json), key, name, session
-end
-
-local function save(stream, key, name) call('HSET', key, name, cjson.encode(stream)) end
-
-local order, total = root .. 'events', root .. 'events-bytes'
-
-local function keepCount()
-  local expiry = now + limits.sessionIdleMs + ${2 * SESSION_SLACK_MS}
-  call('PEXPIREAT', order, expiry)
-  call('PEXPIREAT', total, expiry)
-end
-
-local function dropOldest()
-  local address, seq, bytes = string.match(call('LPOP', order), '(%S* %S*) (%d+) (%d+)')
-  local stream, key, name = load(address)
-  if stream then
-    call('HDEL', key, name .. ' ' .. seq)
-    stream.first = seq + 1
-    if stream.ended and stream.first > stream.seq then call('HDEL', key, name) else save(stream, key, name) end
-  end
-  return call('DECRBY', total, bytes)
-end
-
-local function append(address, frame, last)
-  local stream, key, name = load(address)
-  if not stream or stream.ended then return 0 end
-  stream.seq = stream.seq + 1
-  if last then stream.ended, stream.lease, stream.ifLost = true, nil, nil end
-  call('HSET', key, name .. ' ' .. stream.seq, frame)
-  save(stream, key, name)
-  if stream.followed then publish('', 'nudge', address) end
-
-  local bytes = #frame + ${EVENT_OVERHEAD}
-  local count = call('RPUSH', order, address .. ' ' .. stream.seq .. ' ' .. bytes)
-  local kept = call('INCRBY', total, bytes)
-  -- The newest event stays even if it is too large, since its follower has yet to read it.
-  while kept > limits.historyBytes and count > 1 do kept, count = dropOldest(), count - 1 end
-  keepCount()
-  return stream.seq
-end
-`;
-
-const OPEN = script(`${SHARED}
-local stream, key, name, session = load(ARGV[1])
-local ttl = call('PTTL', root .. 'session:' .. session)
-if not stream and ttl > 0 then
-  stream = { v = ${FORMAT}, first = 1, seq = 0 }
-  if ARGV[2] ~= '' then stream.ifLost, stream.lease = ARGV[2], now + ${LEASE_MS} end
-  save(stream, key, name)
-  call('PEXPIRE', key, ttl)
-end
-return { stream and stream.seq or 0, stream and stream.ended and 1 or 0 }`);
-
-const POSITION = script(`${SHARED}
-local stream = load(ARGV[1])
-return stream and { stream.seq, stream.ended and 1 or 0 }`);
-
-const APPEND = script(`${SHARED} return append(ARGV[1], ARGV[2], ARGV[3] == '1')`);
-
-/** Returns the stream's position, then a seq and a frame for each event after the given one. */
-const READ = script(`${SHARED}
-local stream, key, name = load(ARGV[1])
-if not stream then return false end
-if not stream.followed then
-  stream.followed = true
-  save(stream, key, name)
-end
-if ARGV[3] == '1' and stream.lease and stream.lease < now then
-  append(ARGV[1], stream.ifLost, true)
-  stream = load(ARGV[1])
-end
-local read, bytes = { stream.seq, stream.ended and 1 or 0, {} }, 0
-for seq = math.max(ARGV[2] + 1, stream.first), stream.seq do
-  local frame = call('HGET', key, name .. ' ' .. seq) or ''
-  table.insert(read[3], { seq, frame })
-  bytes = bytes + #frame + ${EVENT_OVERHEAD}
-  if bytes > ${READ_BYTES} then break end
-end
-return read`);
-
-const RENEW = script(`${SHARED}
-for _, address in ipairs(ARGV) do
-  local stream, key, name = load(address)
-  if stream and stream.lease then
-    stream.lease = now + ${LEASE_MS}
-    save(stream, key, name)
-  end
-end`);
-
-/** Takes addresses, each with the last seq read from it. Returns those that are worth reading again. */
-const BEHIND = script(`${SHARED}
-local behind = {}
-for at = 1, #ARGV, 2 do
-  local stream = load(ARGV[at])
-  if stream and (stream.seq > tonumber(ARGV[at + 1]) or not stream.followed or (stream.lease or now) < now) then
-    table.insert(behind, ARGV[at])
-  end
-end
-return behind`);
-
-const KEEP_COUNT = script(`${SHARED} keepCount()`);
+import { encodeName } from './format.js';
+import { APPEND, BEHIND, KEEP_COUNT, LEAVE, OPEN, POSITION, READ, RENEW } from './history-scripts.js';
+import { inBatches } from './lua.js';
 
 type Position = [seq: number, ended: number];
 
@@ -130,6 +15,7 @@ interface Follower {
   listener: (event: StreamEvent) => void;
   /** How many reasons to read have come since reading began. */
   wanted: number;
+  joined: boolean;
 }
 
 function addressOf(session: string, stream: string): string {
@@ -139,7 +25,9 @@ function addressOf(session: string, stream: string): string {
 export class RedisHistory implements HistoryStore {
   readonly #connection: Connection;
   readonly #bus: RedisBus;
+  readonly #self = randomUUID();
   readonly #followers = new Set<Follower>();
+  readonly #followerCounts = new Map<string, number>();
   /** The streams that would be lost with this replica. */
   readonly #writing = new Set<string>();
 
@@ -173,13 +61,21 @@ export class RedisHistory implements HistoryStore {
   }
 
   follow(session: string, stream: string, seq: number, listener: (event: StreamEvent) => void): () => void {
-    const follower: Follower = { address: addressOf(session, stream), seq, listener, wanted: 0 };
-    const stopNudges = this.#bus.onNudge(follower.address, () => this.#feed(follower));
+    const follower: Follower = { address: addressOf(session, stream), seq, listener, wanted: 0, joined: false };
+    const { address } = follower;
+    this.#followerCounts.set(address, (this.#followerCounts.get(address) ?? 0) + 1);
+    const stopNudges = this.#bus.onNudge(address, () => this.#feed(follower));
     this.#followers.add(follower);
     this.#feed(follower);
     return () => {
-      this.#followers.delete(follower);
+      if (!this.#followers.delete(follower)) return;
       stopNudges();
+      const others = (this.#followerCounts.get(address) ?? 1) - 1;
+      if (others > 0) return void this.#followerCounts.set(address, others);
+      this.#followerCounts.delete(address);
+      void this.#connection.insist(
+        async () => this.#followerCounts.has(address) || this.#connection.run(LEAVE, address, this.#self),
+      );
     };
   }
 
@@ -187,8 +83,8 @@ export class RedisHistory implements HistoryStore {
     for (const addresses of inBatches(this.#writing)) await this.#connection.run(RENEW, ...addresses);
     for (const followers of inBatches(this.#followers)) {
       const positions = followers.flatMap(({ address, seq }) => [address, seq]);
-      const behind = new Set(await this.#connection.run<string[]>(BEHIND, ...positions));
-      for (const follower of followers) if (behind.has(follower.address)) this.#feed(follower);
+      const behind = new Set(await this.#connection.run<string[]>(BEHIND, this.#self, ...positions));
+      for (const follower of followers) if (!follower.joined || behind.has(follower.address)) this.#feed(follower);
     }
   }
 
@@ -206,15 +102,12 @@ export class RedisHistory implements HistoryStore {
     const connection = this.#connection;
     try {
       for (let more = true; more && this.#followers.has(follower); ) {
-        const { address, wanted } = follower;
+        const { address, wanted, joined } = follower;
         const judgeLease = Number(!connection.recovering && !this.#writing.has(address));
-        const read = await connection.run<[...Position, [number, string][]] | null>(
-          READ,
-          address,
-          follower.seq,
-          judgeLease,
-        );
+        const args = [address, follower.seq, judgeLease, this.#self, Number(!joined)];
+        const read = await connection.run<[...Position, [number, string][]] | null>(READ, ...args);
         const [newest, ended, events] = read ?? [0, 0, []];
+        follower.joined = true;
         for (const [seq, frame] of events) {
           follower.seq = seq;
           if (this.#followers.has(follower)) follower.listener({ seq, frame, last: ended === 1 && seq === newest });

@@ -31,6 +31,7 @@ const WORKER_OPTIONS = {
 export class TaskQueue {
   readonly #connection: Connection;
   readonly #runs = new Map<Promise<void>, { job: Job; stop: AbortController }>();
+  readonly #givenUp: Job[] = [];
   #open: { queue: Queue<Turn>; worker: Worker<Turn> } | undefined;
 
   constructor(connection: Connection) {
@@ -54,10 +55,15 @@ export class TaskQueue {
       defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
     });
     // A worker's connections wait for Redis to come back, so it cannot share that of the requests.
-    const worker = new Worker<Turn>('jobs', (job, token) => this.#process(job, token, work), {
+    const worker = new Worker<Turn>('jobs', (job) => this.#process(job, work), {
       ...WORKER_OPTIONS,
       prefix,
-      connection: { ...RECONNECTING, url },
+      // BullMQ may revive a connection that it was waiting for when it closed, and that must not hold the process.
+      connection: {
+        ...RECONNECTING,
+        url,
+        retryStrategy: (tries) => (this.#open ? RECONNECTING.retryStrategy(tries) : null),
+      },
       concurrency: Math.min(Math.ceil(limits.tasks), Number.MAX_SAFE_INTEGER),
     });
     // The connection of the requests meets the same trouble, and logs it.
@@ -85,27 +91,31 @@ export class TaskQueue {
     for (const { stop } of this.#runs.values()) stop.abort();
     await waitAtMost(Math.min(HANDOVER_MS, this.#connection.limits.drainMs), Promise.allSettled(this.#runs.keys()));
     this.#open = undefined;
-    await Promise.all([worker.close(true), queue.close()]);
+    // Even a paused worker takes the next job, so it must be gone before any is put back.
+    await worker.close(true);
+    const putBack = async ({ id = '', token }: Job): Promise<unknown> => (await queue.getJob(id))?.moveToWait(token);
+    await Promise.allSettled(this.#givenUp.splice(0).map(putBack));
+    await queue.close();
   }
 
-  #process(job: Job<Turn>, token: string | undefined, work: Work): Promise<void> {
+  #process(job: Job<Turn>, work: Work): Promise<void> {
     const stop = new AbortController();
-    const run = this.#run(job, token, work, stop.signal).finally(() => this.#runs.delete(run));
+    const run = this.#run(job, work, stop.signal).finally(() => this.#runs.delete(run));
     this.#runs.set(run, { job, stop });
     return run;
   }
 
-  async #run(job: Job<Turn>, token: string | undefined, work: Work, signal: AbortSignal): Promise<void> {
+  async #run(job: Job<Turn>, work: Work, signal: AbortSignal): Promise<void> {
     const closing = (): boolean => this.#open?.worker.isPaused() ?? true;
     try {
       if (!closing()) await work(job.data, signal);
     } catch (error) {
       this.#connection.complain(error);
-      await job.moveToDelayed(Date.now() + RETRY_MS, token);
+      await job.moveToDelayed(Date.now() + RETRY_MS, job.token);
       throw new DelayedError();
     }
-    if (!closing() && !signal.aborted) return;
-    await job.moveToWait(token);
-    throw new WaitingError();
+    if (closing()) this.#givenUp.push(job);
+    // This tells BullMQ that the job is neither done nor failed.
+    if (closing() || signal.aborted) throw new WaitingError();
   }
 }

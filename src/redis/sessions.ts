@@ -88,14 +88,20 @@ for _, name in ipairs(ARGV) do
 end
 return gone`);
 
+/** A session's last request is kept beside the shared table, from which busier sessions may push it. */
 const NOTE_REQUEST = script(`
+local key, request, signature = root .. 'session:' .. ARGV[1], ARGV[2], ARGV[3]
 local notes, order = root .. 'requests', root .. 'requests-order'
-local earlier = call('HGET', notes, ARGV[1])
-if earlier then return earlier == ARGV[2] and 0 or 1 end
-call('HSET', notes, ARGV[1], ARGV[2])
-if call('RPUSH', order, ARGV[1]) > limits.answers then call('HDEL', notes, call('LPOP', order)) end
-call('PEXPIRE', notes, limits.answerTtlMs)
-call('PEXPIRE', order, limits.answerTtlMs)
+local format, lastRequest, lastSignature = unpack(call('HMGET', key, 'v', 'lastRequest', 'lastSignature'))
+if not format then return 0 end
+if lastRequest == request then return lastSignature == signature and 0 or 1 end
+call('HSET', key, 'lastRequest', request, 'lastSignature', signature)
+local earlier = call('HGET', notes, request)
+if earlier then return earlier == signature and 0 or 1 end
+call('HSET', notes, request, signature)
+if call('RPUSH', order, request) > limits.answers then call('HDEL', notes, call('LPOP', order)) end
+call('PEXPIREAT', notes, now + limits.answerTtlMs)
+call('PEXPIREAT', order, now + limits.answerTtlMs)
 return 0`);
 
 export class RedisSessions implements SessionStore {
@@ -168,7 +174,8 @@ export class RedisSessions implements SessionStore {
   }
 
   async noteRequest(id: string, requestId: RequestId, signature: string): Promise<boolean> {
-    return (await this.#connection.run(NOTE_REQUEST, digest(JSON.stringify([id, requestId])), digest(signature))) === 1;
+    const request = digest(JSON.stringify([id, requestId]));
+    return (await this.#connection.run(NOTE_REQUEST, encodeName(id), request, digest(signature))) === 1;
   }
 
   async beat(): Promise<void> {

@@ -17,6 +17,8 @@ type Change = (task: TaskRecord) => Partial<TaskRecord>;
 /** A task that kills its worker must not go on killing one replica after another. */
 const MOST_FRUITLESS_RUNS = 10;
 const STORE_RETRY_MS = 250;
+/** A lock lost to an outage is noticed just as the store returns, a moment before a write can get through. */
+const TRIES_AFTER_STOP = 4;
 
 export async function runTask(service: Service, id: string, stop: AbortSignal): Promise<void> {
   const { tasks, limits } = service.runtime;
@@ -107,7 +109,11 @@ class Run {
       const result: Result = JSON.parse(JSON.stringify(await runWithAnswers(call, inputResponses)));
       if (result.resultType !== 'input_required') return (task) => completed(task, result, call.wrapsOutput, limits);
       const changes = waiting(result.inputRequests as Record<string, Question>, call.journal.serialize(), limits);
-      return () => ({ ...changes, progressedIn: attempt });
+      return (task) => ({
+        ...changes,
+        progressedIn: attempt,
+        statusMessage: this.#unwrittenStatus ?? task.statusMessage,
+      });
     } catch (thrown) {
       const error = call.toError(thrown);
       return (task) => failed(task, error, limits);
@@ -145,11 +151,12 @@ class Run {
 
   /** A finished step waits for the store to come back, since giving up would make it run again. */
   async #outlastingOutages<T>(write: () => Promise<T>): Promise<T> {
-    for (;;) {
+    for (let triesSinceStop = 0; ; ) {
       try {
         return await write();
       } catch (error) {
-        if (!hasCode(error, ErrorCode.Unavailable) || this.#stop.aborted) throw error;
+        if (this.#stop.aborted) triesSinceStop++;
+        if (!hasCode(error, ErrorCode.Unavailable) || triesSinceStop > TRIES_AFTER_STOP) throw error;
         await waitAtMost(STORE_RETRY_MS);
       }
     }
