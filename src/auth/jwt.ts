@@ -76,7 +76,7 @@ export function jwt(options: JwtOptions): Authenticator {
   }
 
   const [resource, ...otherResources] = audiences.filter(isWebUrl);
-  const authenticator: Authenticator & { otherResources: string[] } = {
+  return {
     resource,
     otherResources,
     authorizationServers: isWebUrl(issuer) ? [issuer] : undefined,
@@ -91,5 +91,4 @@ export function jwt(options: JwtOptions): Authenticator {
         );
       }),
   };
-  return authenticator;
 }

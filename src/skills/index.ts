@@ -9,6 +9,7 @@ import { hasScopes } from '../protocol/identity.js';
 import { type JsonObject, quote } from '../protocol/json.js';
 import { stringParam } from '../protocol/methods.js';
 import type { Result, ServerCapabilities } from '../protocol/types.js';
+import { Call } from '../server/calls/call.js';
 import type { CommonOptions } from '../server/catalog/options.js';
 import { readPage } from '../server/routing/paging.js';
 import { normalUri, SkillFolder } from './folder.js';
@@ -93,8 +94,7 @@ class Skills<Locals extends object> {
     const own = typeof cursor === 'string' && cursor.startsWith(prefix) ? cursor.slice(prefix.length) : undefined;
     const theirs = own === undefined ? await ifKnown(next) : undefined;
     if (theirs?.nextCursor) return theirs;
-    const { scopes, visible } = this.#options;
-    const shown = hasScopes(ctx.auth, scopes) && (!visible || (await visible(ctx)));
+    const shown = hasScopes(ctx.auth, this.#options.scopes) && (await this.#isVisible(ctx));
     const page = await readPage([() => ({ entries: shown ? all : [] })], own ?? (theirs ? '' : cursor), PAGE_SIZE);
     const entries = [theirs?.[field] ?? [], structuredClone(page.entries)].flat();
     return { ...theirs, [field]: entries, nextCursor: page.nextCursor && prefix + page.nextCursor, ...UNCACHED };
@@ -102,10 +102,20 @@ class Skills<Locals extends object> {
 
   /** False when the skills are hidden from this request. Throws when the caller lacks a scope. */
   async #admits(ctx: Context<Locals>): Promise<boolean> {
-    const { scopes = [], visible } = this.#options;
-    if (visible && !(await visible(ctx))) return false;
+    const { scopes = [] } = this.#options;
+    if (!(await this.#isVisible(ctx))) return false;
     if (!hasScopes(ctx.auth, scopes)) throw new MissingScopeError(scopes);
     return true;
+  }
+
+  async #isVisible(ctx: Context<Locals>): Promise<boolean> {
+    const { visible } = this.#options;
+    try {
+      return !visible || (await visible(ctx));
+    } catch (err) {
+      if (ctx instanceof Call) ctx.report('error', { err }, 'The skills are hidden, since their visible() threw');
+      return false;
+    }
   }
 }
 

@@ -102,10 +102,10 @@ describe.each(WAYS)('%s', (way) => {
     });
   });
 
-  test('a `visible` that throws admits nobody', async () => {
+  test('a `visible` that throws admits nobody, and tells them nothing', async () => {
     const ran = vi.fn();
     const [ada] = await callers(stocked({ visible: () => Promise.reject(new Error('No database')) }, ran), way);
-    for (const use of USES) expect((await ada.request(...use)).error).toBeDefined();
+    for (const use of USES) expect((await ada.request(...use)).error.message).not.toContain('database');
     expect(ran).not.toHaveBeenCalled();
   });
 
@@ -148,7 +148,6 @@ describe.each(WAYS)('%s', (way) => {
     const fail = () => Promise.reject(new Error('db-7 is down'));
     const server = createServer({ name: 'shop', version: '1', maskErrors: true, logger: { ...quiet, error } })
       .use((request, _, next) => (request.params.name === 'middleware' ? fail() : next()))
-      .tool('guard', { visible: fail }, () => '')
       .tool('step', (_, ctx) => ctx.step('one', fail))
       .mount(
         '',
@@ -157,7 +156,7 @@ describe.each(WAYS)('%s', (way) => {
         }),
       );
     const [ada] = await callers(server, way);
-    for (const use of [...USES, ...['middleware', 'guard', 'step'].map((name) => ['tools/call', { name }])]) {
+    for (const use of [...USES, ...['middleware', 'step'].map((name) => ['tools/call', { name }])]) {
       error.mockClear();
       const reply = await ada.request(...use);
       expect(JSON.stringify([reply.result, reply.error])).toMatch(/^(?!.*db-7).*server's log/);

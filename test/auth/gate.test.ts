@@ -1,4 +1,4 @@
-import { createServer } from 'dragoman-mcp';
+import { createServer, fetchHandler } from 'dragoman-mcp';
 import { bearer, jwt } from 'dragoman-mcp/auth';
 import { nodeHandler } from 'dragoman-mcp/node';
 import express from 'express';
@@ -61,9 +61,13 @@ describe.each(WAYS)('%s', (way) => {
 
   test('a stream ends when its token expires, and the next request is 401', async () => {
     let expiresAt = Date.now() + 600_000;
-    const { url } = await listen(shop(), { auth: bearer(() => ({ subject: 'ada', expiresAt })) });
+    function identify() {
+      expiresAt ||= Date.now() + 700;
+      return { subject: 'ada', expiresAt };
+    }
+    const { url } = await listen(shop(), { auth: bearer(identify) });
     const ada = way === 'sse' ? new Caller(url, way, 'any') : await Caller.open(url, way, 'any');
-    expiresAt = Date.now() + 1500;
+    expiresAt = 0;
     expect((await (way === 'modern' ? ada.watch('notes://today') : ada.get())).status).toBe(200);
     await expect.poll(() => ada.openStreams, { timeout: 10_000 }).toBe(0);
     expect(Date.now()).toBeGreaterThan(expiresAt - 50);
@@ -227,4 +231,13 @@ test("a host's own identity is taken, and its scopes are matched whole", async (
     new Caller(`${origin}/mcp`, 'modern').call('refund', {}, { headers: { 'x-scopes': scopes } });
   expect((await refund('read pay')).status).toBe(200);
   expect((await refund('read payroll')).status).toBe(403);
+});
+
+test('a fetch handler has the same gate, and counts by the address that its host gives', async () => {
+  const handler = fetchHandler(shop(), { auth: people(), rateLimit: { max: 1, windowMs: 60_000 } });
+  onTestFinished(() => handler.close());
+  const post = (address) => handler(new Request('https://localhost/mcp', { method: 'POST' }), { address });
+  const first = await post('192.0.2.1');
+  expect(first.headers.get('www-authenticate')).toBe(`Bearer resource_metadata="https://localhost${WELL_KNOWN}/mcp"`);
+  expect([first.status, (await post('192.0.2.1')).status, (await post('192.0.2.2')).status]).toEqual([401, 429, 401]);
 });

@@ -6,10 +6,10 @@ import { createServer, McpError } from 'dragoman-mcp';
 import { skills } from 'dragoman-mcp/skills';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Caller, people, WAYS } from '../support/auth.js';
-import { connectOfficial, listen, REVISIONS } from '../support/clients.js';
+import { connectOfficial, listen, quiet, REVISIONS } from '../support/clients.js';
 
 const manifest = (name, more = '') => `---\nname: ${name}\ndescription: About ${name}\n${more}---\nDo it.\n`;
-const blank = (options) => createServer({ name: 'library', version: '1', ...options });
+const blank = (options) => createServer({ name: 'library', version: '1', logger: quiet, ...options });
 
 function folder(files) {
   const root = mkdtempSync(join(tmpdir(), 'skills-'));
@@ -86,14 +86,16 @@ describe.each(WAYS)('%s', (way) => {
     const bobAt = (root, options) => open(blank().use(skills(root, options)), way, 'token-of-bob');
     const scoped = await bobAt(library(), { scopes: ['pay'] });
     const hidden = await bobAt(library(), { visible: async (ctx) => ctx.auth.subject === 'ada' });
+    const broken = await bobAt(library(), { visible: () => Promise.reject(new Error('No database')) });
     const absent = await bobAt(folder({ 'other/SKILL.md': manifest('other') }));
     const allowed = await bobAt(library(), { scopes: ['payroll'], visible: () => true });
     for (const use of uses) {
       expect((await scoped.request(...use)).status).toBe(403);
       expect((await hidden.request(...use)).error).toEqual((await absent.request(...use)).error ?? 'an error');
+      expect((await broken.request(...use)).error).toEqual((await hidden.request(...use)).error);
       expect((await allowed.request(...use)).result).toBeDefined();
     }
-    for (const caller of [scoped, hidden]) {
+    for (const caller of [scoped, hidden, broken]) {
       expect(await everyPage(caller, 'skills/list', 'skills')).toEqual([]);
       expect(await everyPage(caller, 'resources/list', 'resources')).toEqual([]);
     }

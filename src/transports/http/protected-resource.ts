@@ -34,12 +34,7 @@ export class ProtectedResource {
   readonly #sse: { stream: string; messages: string } | undefined;
   #warned = false;
 
-  constructor(
-    runtime: Runtime,
-    auth: Authenticator & { otherResources?: readonly string[] },
-    { legacySse }: EndpointOptions,
-    path: string,
-  ) {
+  constructor(runtime: Runtime, auth: Authenticator, { legacySse }: EndpointOptions, path: string) {
     const { stream = '/sse', messages = '/messages' } = typeof legacySse === 'object' ? legacySse : {};
     this.#runtime = runtime;
     this.#auth = auth;
