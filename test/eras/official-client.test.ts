@@ -81,9 +81,6 @@ describe.each(PAIRS)('the official client at %s over %s', (revision, over) => {
     );
     const { outputSchema } = tools.find(({ name }) => name === 'primes');
     expect(outputSchema?.type).toBe(since(MODERN, 'array', since('2025-06-18', 'object')));
-    expect(tools.find(({ name }) => name === 'anything').inputSchema.properties).toEqual(
-      since(MODERN, { yes: true, no: false }, { yes: {}, no: { not: {} } }),
-    );
   });
 
   test('lists resources, templates and prompts', async () => {
@@ -220,7 +217,11 @@ describe.each(PAIRS)('a hand-written dispatcher at %s over %s', (revision, over)
 
   test('lists, calls, asks and tells of changes', async () => {
     expect(client.getServerCapabilities()).toEqual({ tools: { listChanged: true } });
-    expect((await client.listTools()).tools.map(({ name }) => name).sort()).toEqual(['ask', 'change', 'primes']);
+    const { tools } = await client.listTools();
+    expect(tools.map(({ name }) => name).sort()).toEqual(['ask', 'change', 'primes']);
+    expect(tools.find(({ name }) => name === 'ask').inputSchema.properties).toEqual(
+      revision === MODERN ? { yes: true, no: false } : { yes: {}, no: { not: {} } },
+    );
     const structured = revision === MODERN ? [2, 3] : revision >= '2025-06-18' ? { result: [2, 3] } : undefined;
     expect((await call('primes')).structuredContent).toEqual(structured);
     expect(await say('ask')).toBe('in file:///kitchen');

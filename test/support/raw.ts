@@ -27,24 +27,28 @@ export function modern(message, meta = {}) {
   return { ...message, params: { ...message.params, _meta } };
 }
 
-/** A server whose `hold` tool runs until the test lets it go. `held` has the calls by their `key` argument. */
+/** A server whose `hold` tool runs until the test lets it go. `holding(key)` waits for the call with that argument. */
 export function workshop(options = {}) {
-  const held = new Map();
+  const calls = new Map();
+  function slot(key) {
+    if (!calls.has(key)) {
+      const made = {};
+      made.started = new Promise((start) => Object.assign(made, { start }));
+      calls.set(key, made);
+    }
+    return calls.get(key);
+  }
   const server = createServer({ name: 'workshop', version: '1.0.0', logger: quiet, ...options })
     .tool('echo', ({ text = 'hello' }) => text)
     .tool('hold', ({ key = 'it' }, { signal }) => {
       return new Promise((resolve) => {
-        held.set(key, { signal, release: () => resolve(`released ${key}`) });
+        slot(key).start({ signal, release: () => resolve(`released ${key}`) });
         signal.addEventListener('abort', () => resolve('aborted'));
       });
     })
     .tool('where', async (_, ctx) => (await ctx.roots())[0].uri)
     .resource('notes://{id}', ({ id }) => `note ${id}`);
-  async function holding(key = 'it') {
-    while (!held.has(key)) await new Promise((resolve) => setTimeout(resolve, 2));
-    return held.get(key);
-  }
-  return { server, held, holding };
+  return { server, holding: (key = 'it') => slot(key).started };
 }
 
 /** Things in the order they came, each to be awaited once. Undefined follows the last. */

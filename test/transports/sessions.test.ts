@@ -1,5 +1,5 @@
-import { describe, expect, test } from 'vitest';
-import { MODERN, REVISIONS } from '../support/clients.js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { MODERN, quiet, REVISIONS } from '../support/clients.js';
 import {
   answerOf,
   BINDINGS,
@@ -28,6 +28,13 @@ describe.each(BINDINGS)('legacy sessions through %s', (_, serve) => {
     });
     expect(response.headers.get('mcp-session-id')).toMatch(/^[!-~]{20,}$/);
     expect((await response.json()).result.protocolVersion).toBe(agreed);
+  });
+
+  test.each(['', 'two words', 'é', 'a\r\nb: c'])('%j from ids() is never sent as a session id', async (id) => {
+    const error = vi.fn();
+    const client = await serve(workshop({ ids: () => id, logger: { ...quiet, error } }).server);
+    expect((await client.post(hello('2025-11-25'))).status).toBe(500);
+    expect(error.mock.lastCall[0].err.message).toContain('ids()');
   });
 
   test('an initialize that fails leaves no session', async () => {
@@ -79,8 +86,9 @@ describe.each(BINDINGS)('legacy sessions through %s', (_, serve) => {
   });
 
   test('an idle session expires, but not one with a stream or a running call', async () => {
-    const sessionIdleMs = 400;
-    const { server, holding } = workshop({ limits: { sessionIdleMs } });
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const { server, holding } = workshop();
     const client = await serve(server);
     const streaming = await client.session();
     await streaming.get();
@@ -88,8 +96,14 @@ describe.each(BINDINGS)('legacy sessions through %s', (_, serve) => {
     const answer = answerOf(calling.post(call(2, 'hold')));
     const { release } = await holding();
     const idle = await client.session();
-    // Asking is itself a use, so the questions have to be far enough apart.
-    await expect.poll(() => ping(idle), { ...PATIENT, interval: sessionIdleMs * 1.5 }).toBe(404);
+    for (const [minutes, status] of [
+      [59, 200],
+      [59, 200],
+      [61, 404],
+    ]) {
+      vi.advanceTimersByTime(minutes * 60_000);
+      expect(await ping(idle)).toBe(status);
+    }
     expect([await ping(streaming), await ping(calling)]).toEqual([200, 200]);
     release();
     expect(textOf(await answer)).toBe('released it');
@@ -133,6 +147,11 @@ describe.each(BINDINGS)('legacy sessions through %s', (_, serve) => {
     his.release();
     expect(await Promise.all(answers.map(answerOf))).toMatchObject([undefined, { id: 1, result: {} }]);
     expect((await bob.post(cancel(1))).status).toBe(202);
+  });
+
+  test('a server that offered no tasks ignores a request for one', async () => {
+    const session = await (await serve(workshop().server)).session('2025-11-25');
+    expect(textOf(await answerOf(session.post(rpc(1, 'tools/call', { name: 'echo', task: {} }))))).toBe('hello');
   });
 
   test('a disconnect is not a cancellation', async () => {

@@ -1,9 +1,23 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { PassThrough } from 'node:stream';
 import { stdio } from 'dragoman-mcp/node';
 import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MODERN } from '../support/clients.js';
-import { call, cancel, hello, modern, note, overPipe, PATIENT, rpc, textOf, workshop } from '../support/raw.js';
+import {
+  call,
+  cancel,
+  framesOf,
+  hello,
+  modern,
+  note,
+  overPipe,
+  PATIENT,
+  rpc,
+  textOf,
+  workshop,
+} from '../support/raw.js';
 
 const NEST = '['.repeat(300) + ']'.repeat(300);
 const LONG = 'x'.repeat(5000);
@@ -283,6 +297,17 @@ describe('the end of input', () => {
     const running = await workshop().server.serve(stdio({ input, output: new PassThrough() }));
     await expect(running.closed).resolves.toBeUndefined();
   });
+});
+
+test('one socket may be both the input and the output', async () => {
+  const listener = createServer({ allowHalfOpen: true }, async (socket) => {
+    await (await workshop().server.serve(stdio({ input: socket, output: socket }))).closed;
+    socket.end();
+  });
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void listener.close());
+  const socket = connect(listener.address().port, '127.0.0.1').end(JSON.stringify(modern(call(1, 'echo'))));
+  expect((await framesOf(socket).rest()).map(textOf)).toEqual(['hello']);
 });
 
 test('a client that does not read is not read either, and loses nothing', async () => {

@@ -80,7 +80,8 @@ class LegacyExchange extends Exchange {
   }
 
   get demandsTask(): boolean {
-    return this.message.params.task !== undefined && isObject(this.message.params.task) && this.traits.tasks;
+    // A server that declared no tasks must serve such a request as an ordinary one.
+    return isObject(this.message.params.task) && this.traits.tasks && this.#session.record.offersTasks !== false;
   }
 
   get takesTask(): boolean {

@@ -37,12 +37,13 @@ export async function initialize(session: Session, call: Call): Promise<Result> 
     Object.assign(session.record, { roots: undefined, logLevel: undefined, subscriptions: undefined });
   Object.assign(session.record, agreed);
   const discovered = await discover(call);
-  await session.update(() => ({ ...agreed, initializeId: peer.requestId }));
+  const offered = offer(discovered.capabilities as ServerCapabilities, traits, peer.origin.stateless);
+  await session.update(() => ({ ...agreed, initializeId: peer.requestId, offersTasks: offered.tasks !== undefined }));
   if (transport !== 'http') await session.announce({ kind: 'initialized', session: id, record: session.record });
   const info = (discovered._meta?.[Meta.serverInfo] ?? runtime.info) as JsonObject;
   return {
     protocolVersion: traits.name,
-    capabilities: offer(discovered.capabilities as ServerCapabilities, traits, peer.origin.stateless),
+    capabilities: offered,
     serverInfo: downgradeEntry(traits.icons ? info : omit(info, ['description', 'websiteUrl']), traits),
     instructions: discovered.instructions,
   };

@@ -1,10 +1,12 @@
 import { type Awaitable, andThen, lastly } from '../../protocol/awaitable.js';
-import { ErrorCode, Refusal } from '../../protocol/errors.js';
+import { DefinitionError, ErrorCode, Refusal } from '../../protocol/errors.js';
 import type { Origin } from '../../server/calls/peer.js';
 import type { Runtime } from '../../server/runtime.js';
 import type { SessionRecord } from '../../store/store.js';
 import type { Edge } from '../edge.js';
 import { blankRecord, Session } from './session.js';
+
+const VISIBLE_ASCII = /^[!-~]+$/;
 
 /** The sessions that have something going on in this process. All transports of one server share the table. */
 const tables = new WeakMap<Runtime, Map<string, Session>>();
@@ -34,6 +36,9 @@ export class Sessions {
   create<T>(origin: Origin, use: (session: Session) => Awaitable<T>): Awaitable<T> {
     const { store, newId } = this.#edge.runtime;
     const record = blankRecord(newId(), this.#transport, origin);
+    if (!VISIBLE_ASCII.test(record.id)) {
+      throw new DefinitionError('INVALID_OPTION', 'ids() must return visible ASCII, as session ids travel in headers.');
+    }
     return andThen(store.sessions.create(record), () => this.#use(record, use));
   }
 

@@ -42,7 +42,6 @@ function showcase() {
     )
     .tool('primes', { output: z.array(z.number()) }, () => [2, 3, 5])
     .tool('nothing', { output: z.null() }, () => null)
-    .tool('anything', { input: { type: 'object', properties: { yes: true, no: false } } }, () => 'ok')
     .tool('media', () => [
       text('words', { annotations: { audience: ['user'], priority: 0.5 } }),
       image(bytes, 'image/png'),
@@ -100,7 +99,7 @@ function handWritten() {
   const listeners = new Set();
   const tools = [
     { name: 'primes', title: 'Primes', icons, inputSchema: { type: 'object' }, outputSchema: { type: 'array' } },
-    { name: 'ask', inputSchema: { type: 'object' } },
+    { name: 'ask', inputSchema: { type: 'object', properties: { yes: true, no: false } } },
     { name: 'change', inputSchema: { type: 'object' } },
   ];
   const said = (words) => ({ resultType: 'complete', content: [{ type: 'text', text: words }] });

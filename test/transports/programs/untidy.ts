@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout } from 'node:timers/promises';
@@ -24,9 +25,11 @@ const server = createServer({
     console.log('muttered');
     return setTimeout(20, 'muttered');
   })
-  .tool('slow', ({ size = 1 }, ctx) => {
+  .tool('slow', ({ size }) => setTimeout(100, 'z'.repeat(size)))
+  .tool('wait', (_, ctx) => {
+    const released = once(process, 'SIGUSR2');
     ctx.notify('notifications/started');
-    return setTimeout(300, 'z'.repeat(size));
+    return released.then(() => 'released');
   })
   .tool('stuck', () => new Promise(() => {}));
 
