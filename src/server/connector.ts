@@ -1,22 +1,39 @@
-import { type Awaitable, ignore } from '../protocol/awaitable.js';
-import type { Dispatcher } from '../protocol/dispatcher.js';
-import { DefinitionError } from '../protocol/errors.js';
+import { type Awaitable, deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
+import type { Dispatcher, McpRequest } from '../protocol/dispatcher.js';
+import { DefinitionError, ErrorCode, McpError, messageOf, unavailable } from '../protocol/errors.js';
 import type { Running, Transport } from '../protocol/transport.js';
+import type { Result } from '../protocol/types.js';
+import type { Call } from './calls/call.js';
 import { Runtime, type RuntimeOptions } from './runtime.js';
 import { Server } from './server.js';
-import { bindService, type Link, Service, type Setting } from './service.js';
+import { bindService, type Link, Service, type Setting, STOPPING_MS } from './service.js';
 
-/** The kinds of connection, by name. Importing `dragoman-mcp/acp` fills in what an ACP one carries. */
-export interface ConnectionKinds {
-  standalone: { kind: 'standalone' };
-  acp: AcpConnection;
-}
-
+/** The host's side of an ACP connection: what v1 and v2 have in common, spelled out so that no SDK is needed here. */
 export interface AcpConnection {
-  kind: 'acp';
+  readonly agent: {
+    request<Response = unknown>(
+      method: string,
+      params?: unknown,
+      options?: { cancellationSignal?: AbortSignal },
+    ): Promise<Response>;
+    notify(method: string, params?: unknown): Promise<void>;
+  };
+  readonly signal: AbortSignal;
+  readonly closed: Promise<void>;
 }
 
-export type ConnectionContext = ConnectionKinds[keyof ConnectionKinds];
+/** The ids are those of one `mcp/message`, so there are none in `run`, or when the agent comes over HTTP. */
+export interface AcpContext {
+  kind: 'acp';
+  connection: AcpConnection;
+  serverId?: string;
+  requestId?: string;
+  /** The ACP session, if the agent names one. It is the agent's word, not a credential. */
+  sessionId?: string;
+  toolCallId?: string;
+}
+
+export type ConnectionContext = { kind: 'standalone' } | AcpContext;
 
 export interface ConnectorOptions extends Omit<RuntimeOptions, 'version'> {
   version?: string;
@@ -24,26 +41,40 @@ export interface ConnectorOptions extends Omit<RuntimeOptions, 'version'> {
   connect(cx: ConnectionContext): Awaitable<Dispatcher>;
   /** Runs for as long as each serving or attachment does. If it fails, that ends. */
   run?(cx: ConnectionContext & { signal: AbortSignal }): Awaitable<void>;
+  /** Called when the last transport or attachment has closed. */
   onClose?(): Awaitable<void>;
+}
+
+/** `connect` failed, so no server ever saw the request. */
+export class ConnectError extends McpError {
+  constructor(message: string, cause: unknown) {
+    super(ErrorCode.InternalError, message);
+    this.cause = cause;
+  }
 }
 
 /** Makes a fresh server for each connection, and itself owns what outlives one: the store and the secret. */
 export class Connector {
   readonly name: string;
-  readonly #options: ConnectorOptions;
+  readonly #connect: ConnectorOptions['connect'];
   readonly #service: Service;
-  readonly #disposals = new Set<Promise<void>>();
+  /** The links whose component has been asked for and is not yet disposed of. */
+  readonly #live = new Set<ComponentLink>();
 
   constructor(options: ConnectorOptions) {
-    const { connect, run, onClose, version = '0.0.0' } = options;
-    if (typeof connect !== 'function')
-      throw new DefinitionError('INVALID_OPTION', 'A connector needs a connect() function.');
-    this.name = options.name;
-    this.#options = options;
+    const { name, connect, run, onClose, version = '0.0.0' } = options;
+    if (typeof name !== 'string' || !name || typeof connect !== 'function') {
+      throw new DefinitionError('INVALID_OPTION', 'A connector needs a `name` and a `connect` function.');
+    }
+    if (run !== undefined && typeof run !== 'function') {
+      throw new DefinitionError('INVALID_OPTION', "A connector's `run` must be a function.");
+    }
+    this.name = name;
+    this.#connect = (cx) => options.connect(cx);
     this.#service = new Service(new Runtime({ ...options, version }), {
-      link: (setting) => this.#link(setting),
-      run: run && ((setting, signal) => run({ ...(setting as ConnectionContext), signal })),
-      close: () => Promise.all(this.#disposals).then(ignore),
+      link: (setting) => new ComponentLink(() => this.#makeComponent(setting), this.#live),
+      run: run && ((setting, signal) => options.run?.({ ...(setting as ConnectionContext), signal })),
+      close: () => Promise.all([...this.#live].map((link) => link.windDown())).then(ignore),
       onClose,
     });
     bindService(this, this.#service);
@@ -54,34 +85,77 @@ export class Connector {
     return transport.start(this.#service);
   }
 
-  #link(setting: Setting): Link {
-    let holds = 1;
-    let component: Promise<Dispatcher> | undefined;
-    return {
-      exclusive: true,
-      // Requests wait here while the component is being made; the limit on requests in flight bounds them.
-      dispatch: (request, ctx) => {
-        component ??= this.#connect(setting);
-        return component.then((made) => made.dispatch(request, ctx));
-      },
-      hold: () => void holds++,
-      release: () => {
-        if (--holds === 0 && component) this.#dispose(component);
-      },
-    };
+  async #makeComponent(setting: Setting): Promise<Server> {
+    const { info, logger, maskErrors } = this.#service.runtime;
+    await this.#service.opened;
+    try {
+      const made = await this.#connect({ ...setting } as ConnectionContext);
+      if (typeof made?.dispatch !== 'function') throw new TypeError('connect() must return a Server or a Dispatcher.');
+      const component = made instanceof Server ? made : new Server({ ...info, logger, dispatcher: made });
+      component.open();
+      return component;
+    } catch (err) {
+      if (err instanceof McpError) throw err;
+      logger.error({ err }, "The connector's connect() failed");
+      const why = maskErrors ? "The cause is in the server's log." : messageOf(err);
+      throw new ConnectError(`The server could not be set up for this connection. ${why}`, err);
+    }
+  }
+}
+
+/** One connection's component: made for the first request, and closed when the last holder lets go. */
+class ComponentLink implements Link {
+  readonly exclusive = true;
+  readonly #make: () => Promise<Server>;
+  readonly #live: Set<ComponentLink>;
+  readonly #released = deferred();
+  #component: Promise<Server> | undefined;
+  #disposal: Promise<void> | undefined;
+  #holds = 1;
+
+  constructor(make: () => Promise<Server>, live: Set<ComponentLink>) {
+    this.#make = make;
+    this.#live = live;
   }
 
-  async #connect(setting: Setting): Promise<Dispatcher> {
-    const made = await this.#options.connect(setting as ConnectionContext);
-    const { info, logger } = this.#service.runtime;
-    const component = made instanceof Server ? made : new Server({ ...info, logger, dispatcher: made ?? {} });
-    component.open();
-    return component;
+  /** Requests wait here while the component is being made; the limit on requests in flight bounds them. */
+  async dispatch(request: McpRequest, call: Call): Promise<Result> {
+    if (this.#disposal) throw unavailable('This connection has ended.');
+    this.hold();
+    if (!this.#component) this.#live.add(this);
+    this.#component ??= this.#make();
+    try {
+      const component = await this.#component;
+      if (call.aborted) throw call.abortReason;
+      return await component.dispatch(request, call);
+    } finally {
+      // An answer can come before the work has stopped: after a timeout, or with a step that nobody awaited.
+      Promise.allSettled([call.straggler])
+        .then(() => call.journal?.idle())
+        .then(() => this.release());
+    }
   }
 
-  #dispose(component: Promise<Dispatcher>): void {
-    const disposal = component.then((made) => made.close?.(), ignore).then(() => void this.#disposals.delete(disposal));
-    this.#disposals.add(disposal);
+  hold(): void {
+    this.#holds++;
+  }
+
+  release(): void {
+    if (--this.#holds > 0 || this.#disposal) return;
+    this.#disposal = this.#dispose();
+    this.#released.resolve();
+  }
+
+  /** Waits for the disposal, but not for a handler that ignores its signal: that component is closed when it ends. */
+  async windDown(): Promise<void> {
+    await waitAtMost(STOPPING_MS, this.#released.promise);
+    await this.#disposal;
+  }
+
+  async #dispose(): Promise<void> {
+    // A server logs the failures of its own closing, and a failure to make one has been told already.
+    await this.#component?.then((component) => component.close(), ignore);
+    this.#live.delete(this);
   }
 }
 

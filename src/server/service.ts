@@ -1,4 +1,4 @@
-import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
+import { type Awaitable, attempt, ignore, waitAtMost } from '../protocol/awaitable.js';
 import type { Dispatcher } from '../protocol/dispatcher.js';
 import { DefinitionError } from '../protocol/errors.js';
 import type { JsonObject } from '../protocol/json.js';
@@ -19,6 +19,9 @@ export interface Setting {
 }
 
 export const STANDALONE: Setting = { kind: 'standalone' };
+
+/** How long closing waits for work that was told to stop. It has to fit in what is left of `stdioExitMs`. */
+export const STOPPING_MS = 500;
 
 /** How a server or a connector behaves when served. */
 export interface Behaviour {
@@ -62,6 +65,11 @@ export class Service {
     this.#behaviour = behaviour;
   }
 
+  /** Resolves once the store is open and the background task has been called. */
+  get opened(): Promise<void> {
+    return this.#turn;
+  }
+
   link(setting: Setting = STANDALONE): Link {
     return this.#behaviour.link(setting);
   }
@@ -73,7 +81,7 @@ export class Service {
   begin({ setting = STANDALONE, stop, transient }: ServingOptions = {}): Serving {
     if (this.#servings++ === 0) this.#inTurn(() => this.#open());
     if (!transient) this.#owesOnClose = true;
-    const background = this.#behaviour.run && this.#runInBackground(setting, stop);
+    const stopBackground = this.#behaviour.run && this.#runInBackground(setting, stop);
     const alone = (): boolean => this.#servings <= 1;
     let ended: Promise<void> | undefined;
     return {
@@ -82,24 +90,33 @@ export class Service {
         return alone();
       },
       end: () => {
-        background?.abort();
-        ended ??= --this.#servings === 0 ? this.#inTurn(() => this.#close()) : Promise.resolve();
+        if (ended) return ended;
+        const stopped = stopBackground?.() ?? Promise.resolve();
+        ended = --this.#servings === 0 ? this.#inTurn(() => this.#close(stopped)) : stopped;
         return ended;
       },
     };
   }
 
-  #runInBackground(setting: Setting, stop: ServingOptions['stop']): AbortController {
+  /** Returns the function that stops the task. */
+  #runInBackground(setting: Setting, stop: ServingOptions['stop']): () => Promise<void> {
     const controller = new AbortController();
     const { signal } = controller;
-    this.#turn
-      .then(() => this.#behaviour.run?.(setting, signal))
+    const running = this.#turn
+      .then(() => (signal.aborted ? undefined : this.#behaviour.run?.(setting, signal)))
       .catch((err: unknown) => {
-        if (signal.aborted) return;
-        this.runtime.logger.error({ err }, "The connector's background task failed, so serving ends");
-        stop?.(err);
+        const { logger } = this.runtime;
+        if (!signal.aborted) {
+          logger.error({ err }, "The connector's background task failed, so serving ends");
+          stop?.(err);
+        } else if ((err as Error | undefined)?.name !== 'AbortError') {
+          logger.warn({ err }, "The connector's background task failed as it was ending");
+        }
       });
-    return controller;
+    return () => {
+      controller.abort(new DOMException('Serving has ended.', 'AbortError'));
+      return waitAtMost(STOPPING_MS, running);
+    };
   }
 
   async #open(): Promise<void> {
@@ -107,12 +124,13 @@ export class Service {
     await this.runtime.store.open((id, signal) => runTask(this, id, signal));
   }
 
-  async #close(): Promise<void> {
+  async #close(backgroundStopped: Promise<void>): Promise<void> {
     const owed = this.#owesOnClose;
     this.#owesOnClose = false;
     await this.#logFailure(() => this.runtime.store.close());
     this.runtime.tasks.unpinAll();
     await this.#logFailure(() => this.#behaviour.close?.());
+    await backgroundStopped;
     if (owed) await this.#behaviour.onClose?.();
   }
 

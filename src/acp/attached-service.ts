@@ -1,0 +1,105 @@
+import { type Awaitable, deferred, isPromise } from '../protocol/awaitable.js';
+import type { McpRequest } from '../protocol/dispatcher.js';
+import { unavailable } from '../protocol/errors.js';
+import { hasEnded, type Result } from '../protocol/types.js';
+import type { Call } from '../server/calls/call.js';
+import type { AcpConnection, AcpContext } from '../server/connector.js';
+import { type Link, Service, type Serving } from '../server/service.js';
+
+const ENDED = 'The server is no longer attached to this agent.';
+
+/**
+ * A service as one attachment serves it, natively or over HTTP: every connection is an ACP one, and what the agent
+ * has started can be ended without touching what the same server does for anyone else.
+ */
+export class AttachedService extends Service {
+  readonly context: AcpContext;
+  readonly #inner: Service;
+  readonly #stop: () => unknown;
+  /** How to abort each running call. */
+  readonly #calls = new Set<() => void>();
+  /** The tasks that have not ended, each with the function that stops watching it. */
+  readonly #tasks = new Map<string, () => void>();
+  #aborted = false;
+
+  /** `stop` is called when a connector's background task has failed. */
+  constructor(inner: Service, connection: AcpConnection, stop: () => unknown) {
+    super(inner.runtime, { link: (setting) => inner.link(setting) });
+    this.context = { kind: 'acp', connection };
+    this.#inner = inner;
+    this.#stop = stop;
+  }
+
+  get aborted(): boolean {
+    return this.#aborted;
+  }
+
+  override begin(): Serving {
+    return this.#inner.begin({ setting: this.context, stop: this.#stop });
+  }
+
+  override link(context = this.context): Link {
+    const link = super.link(context);
+    return {
+      exclusive: link.exclusive,
+      dispatch: (request, call) => this.#dispatch(link, request, call as Call),
+      hold: () => link.hold(),
+      release: () => link.release(),
+    };
+  }
+
+  /** Fails the running calls at once, and cancels the tasks, which nobody is left to collect. */
+  async abort(): Promise<void> {
+    this.#aborted = true;
+    for (const abort of this.#calls) abort();
+    await Promise.all([...this.#tasks.keys()].map((id) => this.#cancelTask(id)));
+  }
+
+  #dispatch(link: Link, request: McpRequest, call: Call): Awaitable<Result> {
+    // Subscriptions and the runs of tasks have their own, more orderly, ways to end.
+    if (call.peer.listens || call.peer.task) return link.dispatch(request, call);
+    if (this.#aborted) throw unavailable(ENDED);
+    const outcome = link.dispatch(request, call);
+    if (!isPromise(outcome)) return this.#noteTask(outcome);
+    const { promise, resolve, reject } = deferred<Result>();
+    function abort(): void {
+      reject(unavailable(ENDED));
+      call.abort(new DOMException(ENDED, 'AbortError'));
+    }
+    this.#calls.add(abort);
+    outcome
+      .then((result) => this.#noteTask(result))
+      .finally(() => this.#calls.delete(abort))
+      .then(resolve, reject);
+    return promise;
+  }
+
+  #noteTask(result: Result): Result {
+    if (result?.resultType === 'task') this.runtime.unattended(() => this.#follow(String(result.taskId)));
+    return result;
+  }
+
+  async #follow(id: string): Promise<void> {
+    if (this.#aborted) return this.#cancelTask(id);
+    if (this.#tasks.has(id)) return;
+    const { tasks, store } = this.runtime;
+    const unwatch = tasks.watch(id, (status) => hasEnded(status) && this.#forget(id));
+    this.#tasks.set(id, unwatch);
+    // It may have ended already, or be an upstream's.
+    const task = await store.tasks.get(id);
+    if (!task || hasEnded(task.status)) this.#forget(id);
+  }
+
+  #forget(id: string): void {
+    this.#tasks.get(id)?.();
+    this.#tasks.delete(id);
+  }
+
+  async #cancelTask(id: string): Promise<void> {
+    const { tasks, logger } = this.runtime;
+    this.#forget(id);
+    await tasks
+      .change(id, () => tasks.ending({ status: 'cancelled', statusMessage: ENDED }))
+      .catch((err: unknown) => logger.warn({ err }, 'A task could not be cancelled'));
+  }
+}

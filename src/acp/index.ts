@@ -1,0 +1,1 @@
+export { type AcpHost, type Attachment, type AttachOptions, acpHost } from './host.js';
