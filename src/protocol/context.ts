@@ -40,7 +40,7 @@ export interface Context<Locals extends object = JsonObject> {
   /** The URI being read, in a resource handler. */
   readonly uri: string | undefined;
   /** Values for this request, set by middleware or by the host. */
-  readonly locals: Locals;
+  readonly locals: { [Name in keyof Locals]: Locals[Name] };
   /** The answers to the last `inputRequired`, by key. */
   readonly inputResponses: Record<string, JsonObject> | undefined;
   /** The `state` of the last `inputRequired`. */

@@ -69,7 +69,14 @@ export type Handler<Args, Locals extends object = JsonObject, Value = unknown> =
 ) => Awaitable<Value>;
 
 /** With an `output` schema, a tool returns data that fits it, or a whole result. */
-export type ToolValue<Output> = Output extends Schema ? Unparsed<Output> | Marked<'result'> : unknown;
+export type ToolValue<Output> = Output extends Schema ? Unchanged<Unparsed<Output>> | Marked<'result'> : unknown;
+
+/** A result is only read, so a readonly list will do for a list. */
+type Unchanged<T> = T extends string | number | Date
+  ? T
+  : T extends object
+    ? { readonly [Key in keyof T]: Unchanged<T[Key]> }
+    : T;
 
 type Split<List extends string> = List extends `${infer First},${infer Rest}` ? First | Split<Rest> : List;
 type NameOf<Spec extends string> = Spec extends `${infer Name}${'*' | `:${number}`}` ? Name : Spec;
