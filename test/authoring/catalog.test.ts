@@ -1,6 +1,6 @@
 import { createServer, McpError, prompt, resource, tool } from 'dragoman-mcp';
 import * as v from 'valibot';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { byHand, ERAS, newServer, open, recordingLogger, textOf } from '../support/authoring.js';
 import { httpTransport, listen, MODERN, officialClient } from '../support/clients.js';
@@ -103,6 +103,17 @@ describe.each(ERAS)('at %s', (revision) => {
     await expect.poll(() => heard).toEqual(['prompts', 'tools', 'resources']);
     expect((await client.listTools()).tools).toHaveLength(50);
     await expect(client.callTool({ name: 'old' })).rejects.toThrow(/Unknown tool/);
+  });
+
+  test('tells of changes that never pause', async () => {
+    const server = newServer();
+    const client = await open(server, revision);
+    const heard = vi.fn();
+    client.setNotificationHandler('notifications/tools/list_changed', heard);
+    if (revision === MODERN) await client.listen({ toolsListChanged: true });
+    const churn = setInterval(() => server.tool('t', nothing).removeTool('t'), 1);
+    onTestFinished(() => clearInterval(churn));
+    await expect.poll(() => heard.mock.calls.length, { timeout: 20_000 }).toBeGreaterThan(0);
   });
 
   test('runs middleware from the outside in, with locals and a changed request', async () => {

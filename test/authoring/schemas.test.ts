@@ -269,6 +269,20 @@ describe('plain JSON Schema', () => {
     expect(await call({ from: { x: 1 }, other: 1 })).toMatch(/"other"/);
   });
 
+  test('names the fault in a list of any length', async () => {
+    const { call } = await probe(object({ list: { type: 'array', items: number, uniqueItems: true, maxItems: 3 } }));
+    expect(await call({ list: [1, 2] })).toEqual({ list: [1, 2] });
+    expect(await call({ list: [1, 1] })).toMatch(/- list: Duplicate/);
+    const told = await call({ list: Array(100_000).fill(true) });
+    expect(told).toMatch(/- list: Array has too many items/);
+    expect(told).not.toMatch(/Duplicate/);
+  });
+
+  test('finds a duplicate in a list with no limit', async () => {
+    const { call } = await probe(object({ list: { type: 'array', uniqueItems: true } }));
+    expect(await call({ list: [{ a: 1 }, { a: 1 }] })).toMatch(/- list: Duplicate/);
+  });
+
   test('gains what clients insist on', async () => {
     expect((await probe({})).schema).toEqual({ type: 'object', properties: {} });
     expect((await probe({ properties: { any: true, list: { type: 'array' } } }, LEGACY)).schema).toEqual({

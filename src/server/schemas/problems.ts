@@ -33,7 +33,9 @@ export function describeIssues(issues: readonly StandardSchemaV1.Issue[]): strin
 
 export function describeErrors(errors: OutputUnit[]): string {
   // A parent only repeats that one of its children failed.
-  const causes = errors.filter(({ keyword }) => !['properties', 'items', '$ref', 'false'].includes(keyword));
+  const causes = errors.filter(
+    ({ keyword }) => !['properties', 'items', '$ref', 'allOf', 'if', 'false'].includes(keyword),
+  );
   const nameOf = (token: string): string => decodeURIComponent(token).replaceAll('~1', '/').replaceAll('~0', '~');
   const read = ({ instanceLocation, error }: OutputUnit): Problem => [
     instanceLocation.split('/').slice(1).map(nameOf),

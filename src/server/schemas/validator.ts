@@ -1,4 +1,4 @@
-import type { Validator as PlainValidator } from '@cfworker/json-schema';
+import type { SchemaDraft } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
@@ -7,7 +7,7 @@ import { draftOf, upgrade } from './dialects.js';
 import { libraryOptions, type Side } from './libraries.js';
 import { describeErrors, describeIssues } from './problems.js';
 import { hasStandIn, spellBigints } from './stand-ins.js';
-import { resolveRef, walk } from './walk.js';
+import { mapChildren, resolveRef, walk } from './walk.js';
 
 export type Validation = { value: unknown; problems?: undefined } | { problems: string };
 
@@ -64,21 +64,43 @@ function fromJson(written: JsonObject): Validator {
   const draft = draftOf(written);
   const json = upgrade(JSON.parse(text));
   checkUsable(json);
-  let loaded: Awaitable<PlainValidator> | undefined;
-  async function load(): Promise<PlainValidator> {
-    const library = await import('@cfworker/json-schema');
+  let check: Awaitable<Check> | undefined;
+  async function load(): Promise<Check> {
     // Draft 4 reads its bounds in a way of its own, and they have been rewritten.
-    loaded = new library.Validator(structuredClone(json), draft === '4' ? '7' : draft, false);
-    return loaded;
+    check = await compile(json, draft === '4' ? '7' : draft);
+    return check;
   }
   function validate(value: unknown): Awaitable<Validation> {
-    loaded ??= load();
-    return andThen(loaded, (validator) => {
-      const { valid, errors } = validator.validate(value);
-      return valid ? { value } : { problems: describeErrors(errors) };
-    });
+    check ??= load();
+    return andThen(check, (loaded) => loaded(value));
   }
   return { json, handWritten: true, validate };
+}
+
+type Check = (value: unknown) => Validation;
+
+async function compile(json: JsonObject, draft: SchemaDraft): Promise<Check> {
+  const library = await import('@cfworker/json-schema');
+  const thorough = new library.Validator(lengthFirst(json), draft, false);
+  const hasty = new library.Validator(lengthFirst(json), draft, true);
+  return (value) => {
+    const { valid, errors } = hasty.validate(value);
+    if (valid) return { value };
+    try {
+      return { problems: describeErrors(thorough.validate(value).errors) };
+    } catch {
+      // The library runs out of stack on a very long list of errors.
+      return { problems: describeErrors(errors) };
+    }
+  };
+}
+
+/** A copy that does not compare every pair of items in a list that is too long anyway. */
+function lengthFirst(schema: JsonObject): JsonObject {
+  const { uniqueItems, ...rest } = mapChildren(schema, lengthFirst);
+  if (!uniqueItems) return rest;
+  const unique = { if: { not: { maxItems: rest.maxItems } }, else: { uniqueItems } };
+  return { ...rest, allOf: [rest.allOf ?? [], unique].flat() };
 }
 
 const TYPES = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
