@@ -45,10 +45,21 @@ export class Edge {
   /** Gives running calls `ms` to finish, then ends whatever is left. */
   async drain(ms: number): Promise<void> {
     this.closing = true;
-    if (this.#draining > 0) {
-      this.#drained ??= deferred();
-      await waitAtMost(ms, this.#drained.promise);
-    }
+    const deadline = Date.now() + ms;
+    if (this.#draining > 0) await this.#waitUntil(deadline);
+    this.#endAll();
+    // The streams that were just ended may have much left to send.
+    if (this.#draining === 0) return;
+    await this.#waitUntil(deadline);
+    this.#endAll();
+  }
+
+  #waitUntil(deadline: number): Promise<void> {
+    this.#drained = deferred();
+    return waitAtMost(deadline - Date.now(), this.#drained.promise);
+  }
+
+  #endAll(): void {
     // Calls go first, so that their last words still find a stream.
     const left = [...this.#occupants].sort((a, b) => Number(b.drains) - Number(a.drains));
     for (const occupant of left) occupant.shutDown();

@@ -10,7 +10,7 @@ import {
 } from '../protocol/frames.js';
 import { isObject, type JsonObject } from '../protocol/json.js';
 import { isList, isResourceNotFound } from '../protocol/methods.js';
-import { LEGACY_RESOURCE_NOT_FOUND, type RevisionTraits } from '../protocol/revisions.js';
+import { LEGACY_RESOURCE_NOT_FOUND, type RevisionTraits, URL_ELICITATION_REQUIRED } from '../protocol/revisions.js';
 import type { ClientCapabilities, Implementation, LogLevel, Result } from '../protocol/types.js';
 import { Call } from '../server/calls/call.js';
 import { type Claimant, record } from '../server/calls/once.js';
@@ -208,6 +208,7 @@ export abstract class Exchange implements Claimant, Occupant {
     const notFound = this.message.method === 'resources/read' && isResourceNotFound(error);
     if (notFound || error.code === LEGACY_RESOURCE_NOT_FOUND) spelled.code = errors.resourceNotFound;
     else if (error.code === ErrorCode.MissingCapability) spelled.code = errors.missingCapability;
+    else if (error.code === URL_ELICITATION_REQUIRED) spelled.code = errors.urlElicitationRequired;
     return { error: spelled };
   }
 

@@ -13,10 +13,14 @@ export class Budgets {
     this.#runtime = runtime;
   }
 
+  unsent(wire: Wire): number {
+    return this.#unsent.get(wire) ?? 0;
+  }
+
   /** When too much is waiting, the readers that have kept it waiting longest are dropped. */
   queue(wire: Wire, bytes: number): void {
     const { limits, logger } = this.#runtime;
-    const unsent = (this.#unsent.get(wire) ?? 0) + bytes;
+    const unsent = this.unsent(wire) + bytes;
     this.#unsent.set(wire, unsent);
     this.#output += bytes;
     while (this.#output > limits.outputBytes) {
@@ -30,7 +34,7 @@ export class Budgets {
 
   /** That many bytes have left our memory; by default, all. */
   sent(wire: Wire, bytes = Infinity): void {
-    const unsent = this.#unsent.get(wire) ?? 0;
+    const unsent = this.unsent(wire);
     this.#output -= Math.min(bytes, unsent);
     if (bytes < unsent) this.#unsent.set(wire, unsent - bytes);
     else this.#unsent.delete(wire);

@@ -80,14 +80,12 @@ export class EventStream implements Occupant {
   }
 
   end(): void {
-    if (this.open) this.#visit.wire.end();
+    const visit = this.#visit;
+    if (this.open) {
+      if (visit.budgets.unsent(visit.wire) >= LARGE_BODY) visit.drainAtShutdown();
+      visit.wire.end();
+    }
     this.#cleanUp();
-  }
-
-  /** Ends a stream whose last frame is an answer, which shutdown must not cut short. */
-  finish(): void {
-    if (this.open && this.#unsentBytes >= LARGE_BODY) this.#visit.drainAtShutdown();
-    this.end();
   }
 
   endAfter(ms: number): void {

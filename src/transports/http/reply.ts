@@ -95,7 +95,7 @@ export class Reply implements Outlet {
     const status = error && this.#statusOf(error);
     if (frame === undefined) visit.respond(this.streams ? 200 : 204, this.streams ? ': cancelled\n\n' : '', SSE_TYPE);
     else if (error && status !== 200) visit.respondWithError(status as number, frame, error);
-    else if (this.#accepted.json) visit.respond(200, frame);
+    else if (this.#accepted.json && !this.#accepted.prefersSse) visit.respond(200, frame);
     else visit.respond(200, eventText(frame), SSE_TYPE);
   }
 
@@ -123,7 +123,7 @@ function plainChannel(visit: Visit): Channel {
     send: (frame) => stream.send(frame),
     end(frame) {
       if (frame !== undefined) stream.send(frame);
-      stream.finish();
+      stream.end();
     },
   };
 }

@@ -61,7 +61,7 @@ export function openCallChannel(visit: Visit, session: Session): Channel {
   function append(frame: string, last: boolean): void {
     const write = (seq?: number): void => {
       if (frame) stream.send(frame, seq ? `${name}.${seq}` : undefined);
-      if (last) stream.finish();
+      if (last) stream.end();
     };
     // A frame that cannot be kept can still be sent.
     attempt(
@@ -151,7 +151,7 @@ function follow(
   unfollow = visit.site.edge.runtime.store.history.follow(session.record.id, name, from, ({ seq, frame, last }) => {
     if (frame && seq <= position.seq) stream.resend(frame, `${name}.${seq}`);
     else if (frame && readersOf(session, name).at(-1) === stream) stream.send(frame, `${name}.${seq}`);
-    if (last) stream.finish();
+    if (last) stream.end();
   });
   if (!stream.open) unfollow();
 }
