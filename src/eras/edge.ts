@@ -6,6 +6,8 @@ import type { Link, Service, Serving, ServingOptions, Setting } from '../server/
 export interface Occupant {
   /** Shutdown waits for it to finish by itself. */
   readonly drains: boolean;
+  /** It is a subscription, which has last words as a call does. */
+  readonly listens?: boolean;
   shutDown(): void;
 }
 
@@ -61,7 +63,8 @@ export class Edge {
 
   #endAll(): void {
     // Calls go first, so that their last words still find a stream.
-    const left = [...this.#occupants].sort((a, b) => Number(b.drains) - Number(a.drains));
+    const speaks = ({ drains, listens }: Occupant): number => Number(drains || listens === true);
+    const left = [...this.#occupants].sort((a, b) => speaks(b) - speaks(a));
     for (const occupant of left) occupant.shutDown();
   }
 }

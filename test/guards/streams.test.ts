@@ -42,8 +42,7 @@ describe.each(ERAS)('a stream (%s)', (era) => {
     const { server, url, drops } = await serveWatched();
     const stream = await (await dial(url, era)).listen();
     stream.res.pause();
-    for (let count = 1; count <= frames; count++)
-      server.notify(UPDATED, { uri: FEED, count, text: 'x'.repeat(size) });
+    for (let count = 1; count <= frames; count++) server.notify(UPDATED, { uri: FEED, count, text: 'x'.repeat(size) });
     await new Promise((resolve) => setTimeout(resolve, 400));
     stream.res.resume();
     await until(() => countsIn(stream).length).toBe(frames);

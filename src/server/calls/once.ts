@@ -79,11 +79,18 @@ function refusal(status: ClaimOutcome['status'], hasState: boolean): McpError {
       : 'This Idempotency-Key was already used for another tool or other arguments.';
     return new McpError(ErrorCode.RetryConflict, message);
   }
-  const message =
-    status === 'lost'
-      ? 'The server that was running this call died, so its outcome is unknown.'
-      : 'This call may have run already, and its answer is not kept (see limits.answers and limits.answerBytes).';
-  return new McpError(ErrorCode.OutcomeUnknown, message);
+  if (status === 'lost') return lostWithItsServer();
+  return new McpError(
+    ErrorCode.OutcomeUnknown,
+    'This call may have run already, and its answer is not kept (see limits.answers and limits.answerBytes).',
+  );
+}
+
+export function lostWithItsServer(): McpError {
+  return new McpError(
+    ErrorCode.OutcomeUnknown,
+    'The server that was running this call died, so its outcome is unknown.',
+  );
 }
 
 /** What middleware sees of a replay. The client gets the recorded text itself. */

@@ -2,6 +2,8 @@
 import type { Session } from '../../eras/legacy/session.js';
 import { type Awaitable, andThen, attempt, deferred, waitAtMost } from '../../protocol/awaitable.js';
 import { invalidRequest } from '../../protocol/errors.js';
+import { errorFrame } from '../../protocol/frames.js';
+import { lostWithItsServer } from '../../server/calls/once.js';
 import type { Runtime } from '../../server/runtime.js';
 import type { StreamPosition } from '../../store/store.js';
 import { EventStream } from './event-stream.js';
@@ -56,7 +58,8 @@ export function openCallChannel(visit: Visit, session: Session): Channel {
   const stream: EventStream = new EventStream(visit, () => removeReader(session, name, stream));
   /** The client has been given an id to come back with. */
   let resumable = session.traits.primedStreams;
-  runtime.unattended(() => history.open(id, name));
+  const ifLost = runtime.store.shared ? errorFrame(visit.requestId ?? null, lostWithItsServer()) : undefined;
+  runtime.unattended(() => history.open(id, name, ifLost));
   takeCallStream(visit, session, name, 0, stream);
   function append(frame: string, last: boolean): void {
     const write = (seq?: number): void => {
