@@ -5,6 +5,7 @@ import { hasEnded, type Result } from '../protocol/types.js';
 import type { Call } from '../server/calls/call.js';
 import type { AcpConnection, AcpContext } from '../server/connector.js';
 import { type Link, Service, type Serving } from '../server/service.js';
+import { cancelled } from '../server/tasks/records.js';
 
 const ENDED = 'The server is no longer attached to this agent.';
 
@@ -96,10 +97,10 @@ export class AttachedService extends Service {
   }
 
   async #cancelTask(id: string): Promise<void> {
-    const { tasks, logger } = this.runtime;
+    const { tasks, limits, logger } = this.runtime;
     this.#forget(id);
     await tasks
-      .change(id, () => tasks.ending({ status: 'cancelled', statusMessage: ENDED }))
+      .change(id, (task) => ({ ...cancelled(task, limits), statusMessage: ENDED }))
       .catch((err: unknown) => logger.warn({ err }, 'A task could not be cancelled'));
   }
 }

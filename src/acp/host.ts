@@ -5,8 +5,9 @@ import type { AcpConnection, Connector } from '../server/connector.js';
 import type { Server } from '../server/server.js';
 import { serviceOf } from '../server/service.js';
 import { AttachedService } from './attached-service.js';
-import { type LoopbackDeclaration, serveLoopback } from './loopback.js';
-import { type NativeDeclaration, NativeProvider } from './native.js';
+import type { Declaration, DeclarationFor } from './declarations.js';
+import { serveLoopback } from './loopback.js';
+import { NativeProvider } from './native.js';
 
 /** What `client()` returns, from any entry point of the ACP SDK. */
 interface ClientApp {
@@ -22,7 +23,6 @@ interface InitializeResult {
 }
 
 type Transport = 'acp' | 'http' | 'sse';
-type Declaration = NativeDeclaration | LoopbackDeclaration;
 
 export interface AttachOptions {
   /** What the declaration shows. By default, the server's or connector's own name. */
@@ -49,21 +49,6 @@ export interface AcpHost<Declared = Declaration> {
     options?: AttachOptions,
   ): Promise<Attachment<Declared>>;
 }
-
-/** Only an app that knows `mcp/message` can be given a native declaration, and only v1 an SSE one. */
-type DeclarationFor<App> = App extends { connect(...args: never[]): infer Connection }
-  ?
-      | (Connection extends { initialized: unknown } ? LoopbackDeclaration<'http'> : LoopbackDeclaration)
-      | (KnowsNative<Connection> extends true ? NativeDeclaration : never)
-  : Declaration;
-
-type KnowsNative<Connection> = Connection extends { agent: { buildSession(...args: never[]): infer Builder } }
-  ? Builder extends { withMcpServer(server: infer Declared): unknown }
-    ? NativeDeclaration extends Declared
-      ? true
-      : false
-    : false
-  : false;
 
 interface Peer {
   connection: AcpConnection;

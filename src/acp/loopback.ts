@@ -4,10 +4,7 @@ import type { Identity } from '../protocol/identity.js';
 import type { Authenticator } from '../transports/http/options.js';
 import { http } from '../transports/node-http.js';
 import type { AttachedService } from './attached-service.js';
-
-export type LoopbackDeclaration<Type = 'http' | 'sse'> = Type extends string
-  ? { type: Type; name: string; url: string; headers: { name: string; value: string }[] }
-  : never;
+import type { LoopbackDeclaration } from './declarations.js';
 
 const SSE_PATH = '/sse';
 

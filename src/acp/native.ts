@@ -20,8 +20,7 @@ import { type Limits, overLimit } from '../protocol/limits.js';
 import type { Origin } from '../server/calls/peer.js';
 import { ConnectError } from '../server/connector.js';
 import type { AttachedService } from './attached-service.js';
-
-export type NativeDeclaration = { type: 'acp'; name: string; serverId: string };
+import type { NativeDeclaration } from './declarations.js';
 
 /** The limits that turn an operation away before any server has seen it. */
 const ADMISSION_LIMITS: unknown[] = ['requests', 'streams', 'callerShare', 'messageBytes', 'depth', 'nameLength'];

@@ -12,6 +12,8 @@ const server = createServer<{ user: string }>({ name: 'editor', version: '1.0.0'
 export async function stableV1(connection: v1.ClientConnection, init: v1.InitializeResponse): Promise<v1.McpServer> {
   const { declaration } = await acpHost(v1.client()).attach(connection, init, server);
   expectTypeOf(declaration.type).toEqualTypeOf<'http' | 'sse'>();
+  const session = await connection.agent.request('session/new', { cwd: '/', mcpServers: [declaration] });
+  expectTypeOf(session).toEqualTypeOf<v1.NewSessionResponse>();
   return declaration;
 }
 
@@ -21,6 +23,8 @@ export async function unstableV1(
 ): Promise<v1Unstable.McpServer> {
   const { declaration } = await acpHost(v1Unstable.client()).attach(connection, init, server);
   expectTypeOf(declaration.type).toEqualTypeOf<'acp' | 'http' | 'sse'>();
+  const session = await connection.agent.request('session/new', { cwd: '/', mcpServers: [declaration] });
+  expectTypeOf(session).toEqualTypeOf<v1Unstable.NewSessionResponse>();
   return declaration;
 }
 
@@ -36,6 +40,8 @@ export async function unstableV2(
 ): Promise<v2Unstable.McpServer> {
   const { declaration } = await acpHost(v2Unstable.client()).attach(agent, init, server);
   expectTypeOf(declaration.type).toEqualTypeOf<'acp' | 'http'>();
+  const session = await agent.request('session/new', { cwd: '/', mcpServers: [declaration] });
+  expectTypeOf(session).toEqualTypeOf<v2Unstable.NewSessionResponse>();
   return declaration;
 }
 
