@@ -230,6 +230,18 @@ describe.each(Object.entries(TYPED))('%s', (_name, schemas) => {
   });
 });
 
+test('a pattern is not published without its flags', async () => {
+  const { fits, call } = await probe(valibot({ code: v.pipe(v.string(), v.regex(/^a$/i)) }));
+  expect([fits({ code: 'A' }), await call({ code: 'b' })]).toEqual([true, expect.stringMatching(/- code: /)]);
+});
+
+test.each([z.object({ n: z.literal(5n) }), type({ n: '5n' })].map((input) => [input]))(
+  'a bigint literal is refused (%#)',
+  (input) => {
+    expect(() => newServer().tool('t', { input }, () => '')).toThrow(/JSON has no bigint literal/);
+  },
+);
+
 describe('arguments', () => {
   test.each([
     ['null where null is allowed', z.string().nullish(), null, null],

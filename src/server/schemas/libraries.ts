@@ -2,7 +2,7 @@
  * What each schema library is told to do where JSON Schema has no word for its type. A refinement is left out, since it
  * is still checked on each call. A date or a bigint travels as a string. What no client could ever send is refused.
  */
-import { defined, type JsonObject } from '../../protocol/json.js';
+import { defined, type JsonObject, omit } from '../../protocol/json.js';
 import { STAND_INS } from './stand-ins.js';
 
 export type Side = 'input' | 'output';
@@ -42,10 +42,13 @@ const KEEPS_ITS_TYPE = /^(trim|to_(lower|upper)_case|normalize|brand|flavor|read
 function valibotOptions(side: Side): JsonObject {
   function overrideSchema({ valibotSchema: { type }, jsonSchema }: ValibotNode): JsonObject | undefined {
     if (type === 'date' || type === 'bigint') return STAND_INS[type];
+    if (type === 'undefined') return { not: {} };
     return type === 'custom' ? jsonSchema : undefined;
   }
   function overrideAction({ valibotAction: { kind, type }, jsonSchema, errors }: ValibotNode): JsonObject | undefined {
     if (!errors) return undefined;
+    // A pattern without its flags would refuse what the schema takes.
+    if (type === 'regex') return omit(jsonSchema, ['pattern']);
     // Clients check a result against its schema, and nothing is known of what comes out of a transform.
     const unknown = side === 'output' && kind === 'transformation' && !KEEPS_ITS_TYPE.test(type);
     return unknown ? defined({ title: jsonSchema.title, description: jsonSchema.description }) : jsonSchema;
@@ -56,6 +59,7 @@ function valibotOptions(side: Side): JsonObject {
 interface ArkNode {
   base: JsonObject;
   domain: string;
+  unit: unknown;
   proto: { name: string };
 }
 
@@ -64,6 +68,7 @@ function arktypeOptions(): JsonObject {
     predicate: ({ base }: ArkNode) => base,
     date: ({ base }: ArkNode) => ({ ...base, ...STAND_INS.date }),
     domain: ({ base, domain }: ArkNode) => (domain === 'bigint' ? { ...base, ...STAND_INS.bigint } : refuse(domain)),
+    unit: ({ unit }: ArkNode) => (unit === undefined ? { not: {} } : refuse(`${typeof unit} literal`)),
     proto: ({ proto }: ArkNode) => refuse(proto.name),
   };
   return { fallback };
