@@ -24,6 +24,8 @@ describe.each(BINDINGS)('HTTP as clients spell it, through %s', (_, serve) => {
     ['text/event-stream;q=0, */*', JSON_TYPE],
     ['text/event-stream;q=0.5, application/json', JSON_TYPE],
     [SSE, SSE],
+    ['text/event-stream, application/json', SSE],
+    ['application/json;q=0.9, text/event-stream', SSE],
     ['text/*', SSE],
     ['*/*, application/json;q=0.0', SSE],
   ])('Accept: %j is answered with %s', async (accept, type) => {
