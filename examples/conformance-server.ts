@@ -6,7 +6,8 @@ import { addContent } from './conformance/content.js';
 import { addQuestions } from './conformance/questions.js';
 import { addTasks } from './conformance/tasks.js';
 
-const server = createServer({ name: 'dragoman-conformance', version: '1.0.0' });
+// The suite wants to see a long call's stream closed, and resumed by the client.
+const server = createServer({ name: 'dragoman-conformance', version: '1.0.0', limits: { callStreamMs: 500 } });
 addContent(server);
 addQuestions(server);
 addTasks(server);

@@ -81,7 +81,7 @@ function addNotifyingTools(server: Server): void {
       return 'Done.';
     })
     .tool('test_reconnection', { description: 'Takes long enough to become a resumable stream' }, async () => {
-      await sleep(1200);
+      await sleep(2000);
       return 'Still here.';
     })
     .tool('test_trigger_tool_change', { description: 'Adds or removes a tool' }, () => {
