@@ -68,7 +68,10 @@ async function listen(service: Service, options: HttpOptions): Promise<Running &
   const everywhere = host === '0.0.0.0' || host === '::';
   const name = everywhere ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
   const hosts = Array.isArray(allowedHosts) ? [...allowedHosts, name] : allowedHosts;
-  const { endpoint, handle } = bind(service, { ...options, allowedHosts: hosts }, { health: true, stop: close });
+  // Closing a server that is not listening yet would leave `listen` waiting for ever.
+  const started = deferred();
+  const stop = (): Promise<void> => started.promise.then(close);
+  const { endpoint, handle } = bind(service, { ...options, allowedHosts: hosts }, { health: true, stop });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, handle);
   const ignoreSignals = signals ? closeOnSignal(close) : undefined;
   const closed = deferred();
@@ -102,5 +105,6 @@ async function listen(service: Service, options: HttpOptions): Promise<Running &
   server.on('error', (err) => service.runtime.logger.error({ err }, 'The HTTP server failed to take a connection'));
   const url = `http://${name}:${(server.address() as AddressInfo).port}${endpoint.path}`;
   await endpoint.edge.serving.ready;
+  started.resolve();
   return { url, closed: closed.promise, close };
 }
