@@ -6,6 +6,8 @@ import {
   type McpOperationContext,
   type McpOutcome,
   McpOverAcpProvider,
+  type McpRequestHandler,
+  type McpServerRegistration,
   McpSessionError,
   RequestError,
 } from '@agentclientprotocol/sdk/unstable';
@@ -13,12 +15,12 @@ import { Edge } from '../eras/edge.js';
 import { type Outlet, refuse } from '../eras/exchange.js';
 import { serveModern } from '../eras/modern.js';
 import { deferred, ignore } from '../protocol/awaitable.js';
-import { ErrorCode, type McpError, Refusal } from '../protocol/errors.js';
+import { DefinitionError, ErrorCode, type McpError, Refusal } from '../protocol/errors.js';
 import { type InvalidMessage, parseFrame, type RequestMessage, requestFrame } from '../protocol/frames.js';
 import { callerOf, type Identity } from '../protocol/identity.js';
 import { type Limits, overLimit } from '../protocol/limits.js';
 import type { Origin } from '../server/calls/peer.js';
-import { ConnectError } from '../server/connector.js';
+import { type AcpConnection, ConnectError } from '../server/connector.js';
 import type { AttachedService } from './attached-service.js';
 import type { NativeDeclaration } from './declarations.js';
 
@@ -45,13 +47,7 @@ export class NativeProvider {
     name: string,
     auth: Identity,
   ): Promise<{ declaration: NativeDeclaration; close(): Promise<void> }> {
-    const { agent } = service.context.connection;
-    const registration = this.#provider.registerServer(agent as unknown as McpMessageRequestContext['agent'], {
-      name,
-      handler: (operation) => operations.serve(operation),
-      // The server's own limits hold instead, and say which one was passed.
-      maxActiveRequests: Number.MAX_SAFE_INTEGER,
-    });
+    const registration = this.#register(service.context.connection, name, (operation) => operations.serve(operation));
     const operations = new Operations(service, auth);
     const { edge } = operations;
     await edge.serving.ready;
@@ -61,6 +57,18 @@ export class NativeProvider {
       await edge.serving.end();
     }
     return { declaration: registration.declaration, close };
+  }
+
+  #register({ agent }: AcpConnection, name: string, handler: McpRequestHandler): McpServerRegistration {
+    // The server's own limits hold instead of the SDK's, and say which one was passed.
+    const options = { name, handler, maxActiveRequests: Number.MAX_SAFE_INTEGER };
+    try {
+      return this.#provider.registerServer(agent as unknown as McpMessageRequestContext['agent'], options);
+    } catch (cause) {
+      // The SDK reaches a connection through a symbol, which differs between two copies of it.
+      const message = 'The app was made with another copy of @agentclientprotocol/sdk. Keep one: try `npm dedupe`.';
+      throw new DefinitionError('DUPLICATE_ACP_SDK', message, { cause });
+    }
   }
 
   /** The SDK makes -33002 of whatever a handler throws, so our outer errors travel past it as outcomes. */

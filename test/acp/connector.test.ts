@@ -3,10 +3,12 @@ import { PassThrough } from 'node:stream';
 import { McpSessionError } from '@agentclientprotocol/sdk/unstable';
 import { connector, createServer, fetchHandler, McpError } from 'dragoman-mcp';
 import { stdio } from 'dragoman-mcp/node';
+import { redis } from 'dragoman-mcp/redis';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { aborted, gate, headersOf, pair, TASKS, until } from '../support/acp.js';
 import { connectOfficial, listen, MODERN, quiet } from '../support/clients.js';
+import { describeWithRedis } from '../support/redis.js';
 
 const LEGACY = '2025-11-25';
 const Confirm = z.object({ ok: z.boolean() });
@@ -81,6 +83,7 @@ async function openSession(url) {
   const { session } = await post(url, 'initialize', hello);
   const headers = { 'mcp-session-id': session, 'mcp-protocol-version': LEGACY };
   return {
+    headers,
     send: (method, params) => post(url, method, params, headers),
     call: (name) => post(url, 'tools/call', { name }, headers),
     end: () => fetch(url, { method: 'DELETE', headers }),
@@ -256,6 +259,46 @@ describe('standalone', () => {
     expect((await modern(url, 'tools/call', { name: 'any' })).error.message).toContain(
       'must return a Server or a Dispatcher',
     );
+  });
+});
+
+describeWithRedis('in a fleet', (server) => {
+  async function replicas(limits) {
+    const prefix = server.newPrefix();
+    const both = [1, 2].map(() =>
+      counted({ store: redis({ url: server.url, prefix }), secret: 's'.repeat(32), limits }),
+    );
+    return Promise.all(both.map(async (replica) => ({ ...replica, ...(await listen(replica.served)) })));
+  }
+
+  test('each replica has its own component for a session, and DELETE on one closes both', async () => {
+    const [first, second] = await replicas();
+    const session = await openSession(first.url);
+    for (const count of ['1.1', '1.2']) {
+      expect(textOf(await post(second.url, 'tools/call', { name: 'count' }, session.headers))).toBe(count);
+    }
+    await session.end();
+    await Promise.all([first.reaches(1, [1]), second.reaches(1, [1])]);
+  });
+
+  test.each([
+    ['expired', { sessionIdleMs: 500 }],
+    ['evicted by another replica', { sessions: 1 }],
+  ])('a session that is %s loses its component', async (_, limits) => {
+    const [first, second] = await replicas(limits);
+    await openSession(first.url);
+    await until(async () => expect((await post(second.url, 'initialize', hello)).status).toBe(200));
+    await first.reaches(1, [1]);
+  });
+
+  test('wherever a task runs, every component made for it is closed once', async () => {
+    const both = await replicas();
+    for (const _ of upTo(4)) await modern(both[0].url, 'tools/call', { name: 'task' });
+    await until(() => expect(both[0].seen.held + both[1].seen.held).toBe(4));
+    expect(both.map(({ seen }) => seen.disposed)).toEqual([[], []]);
+    for (const { seen } of both) seen.release.open();
+    await both[0].reaches(4, upTo(4));
+    await both[1].reaches(both[1].seen.held, upTo(both[1].seen.held));
   });
 });
 

@@ -1,8 +1,11 @@
+import { cpSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import * as stableV1 from '@agentclientprotocol/sdk';
 import * as stableV2 from '@agentclientprotocol/sdk/experimental/v2';
 import { createServer, McpError } from 'dragoman-mcp';
 import { acpHost } from 'dragoman-mcp/acp';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { aborted, gate, headersOf, initialize, pair, SDKS, TASKS, until } from '../support/acp.js';
 import { introduce } from '../support/acp-versions.js';
 import { connectOfficial, listen, MODERN, quiet, REVISIONS } from '../support/clients.js';
@@ -286,6 +289,15 @@ describe('attach', () => {
     );
     expect(declaration.type).toBe('acp');
     await closed;
+  });
+
+  test('a second copy of the SDK is named as the cause', async () => {
+    const root = mkdtempSync(join(tmpdir(), 'dragoman-acp-'));
+    onTestFinished(() => rmSync(root, { recursive: true }));
+    cpSync('node_modules/@agentclientprotocol/sdk', root, { recursive: true, dereference: true });
+    symlinkSync(resolve('node_modules'), join(root, 'dist/node_modules'), 'junction');
+    const clientSdk = await import(join(root, 'dist/v1/unstable/acp.js'));
+    await expect((await pair({ clientSdk })).attach(editor().server)).rejects.toThrow('another copy of');
   });
 
   test("a host's mistakes are named", async () => {
