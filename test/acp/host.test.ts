@@ -294,9 +294,10 @@ describe('attach', () => {
   test('a second copy of the SDK is named as the cause', async () => {
     const root = mkdtempSync(join(tmpdir(), 'dragoman-acp-'));
     onTestFinished(() => rmSync(root, { recursive: true }));
-    cpSync('node_modules/@agentclientprotocol/sdk', root, { recursive: true, dereference: true });
-    symlinkSync(resolve('node_modules'), join(root, 'dist/node_modules'), 'junction');
-    const clientSdk = await import(join(root, 'dist/v1/unstable/acp.js'));
+    const copy = join(root, 'node_modules/sdk');
+    cpSync('node_modules/@agentclientprotocol/sdk', copy, { recursive: true, dereference: true });
+    symlinkSync(resolve('node_modules/zod'), join(root, 'node_modules/zod'), 'junction');
+    const clientSdk = await import(join(copy, 'dist/v1/unstable/acp.js'));
     await expect((await pair({ clientSdk })).attach(editor().server)).rejects.toThrow('another copy of');
   });
 
