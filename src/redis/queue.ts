@@ -2,6 +2,7 @@ import { DelayedError, type Job, Queue, WaitingError, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { ignore, waitAtMost } from '../protocol/awaitable.js';
 import { type Connection, RECONNECTING } from './connection.js';
+import { BEAT_MS, LEASE_MS } from './lua.js';
 
 /** One stretch of work: from when a task becomes `working` until it ends or waits for input. */
 export interface Turn {
@@ -17,9 +18,9 @@ const HANDOVER_MS = 3000;
 
 const WORKER_OPTIONS = {
   // A dead worker's job is free after at most the lock and two checks.
-  lockDuration: 7000,
-  lockRenewTime: 2000,
-  stalledInterval: 1000,
+  lockDuration: LEASE_MS,
+  lockRenewTime: BEAT_MS,
+  stalledInterval: BEAT_MS,
   // The task itself counts its failed runs, and can tell its client.
   maxStalledCount: Number.MAX_SAFE_INTEGER,
   runRetryDelay: RETRY_MS,

@@ -87,6 +87,14 @@ describeBothStores('the store contract', (newStore) => {
       expect(await sessions.noteRequest('t', 1, 'y')).toBe(false);
       expect(await sessions.noteRequest('s', 1, 'y')).toBe(true);
     });
+
+    test('notice the same id twice in a row, however busy other sessions are', async () => {
+      const { sessions } = await open({ answers: 2 });
+      for (const id of 'st') await sessions.create(sessionRecord(id));
+      await sessions.noteRequest('s', 1, 'x');
+      for (const id of [1, 2, 3]) await sessions.noteRequest('t', id, 'x');
+      expect(await sessions.noteRequest('s', 1, 'y')).toBe(true);
+    });
   });
 
   describe('answers', () => {
@@ -144,6 +152,7 @@ describeBothStores('the store contract', (newStore) => {
       for (const key of 'abc') await record(answers, key, { result: 'x'.repeat(4000) });
       await record(answers, 'huge', { result: 'x'.repeat(20_000) });
       expect(await status(answers, 'b')).toBe('answered');
+      expect(await status(answers, 'huge')).toBe('evicted');
       expect(await status(answers, 'a')).toBe('claimed');
     });
 
@@ -196,6 +205,14 @@ describeBothStores('the store contract', (newStore) => {
       const seen = [];
       history.follow('s', 'call', 0, ({ seq }) => seen.push(seq));
       await eventually(() => expect(seen).toEqual([4, 5]));
+    });
+
+    test('keeps the others when one event cannot fit', async () => {
+      const history = await openStream({ historyBytes: 10_000 });
+      for (const frame of ['small', 'x'.repeat(20_000)]) await history.append('s', 'call', frame, false);
+      const seen = [];
+      history.follow('s', 'call', 0, ({ frame }) => seen.push(frame));
+      await eventually(() => expect(seen).toEqual(['small', '']));
     });
   });
 

@@ -25,6 +25,7 @@ export class TestRedis {
   #prefixes = 0;
   port;
   process;
+  running = false;
   /** For looking at Redis from outside the product. */
   client;
 
@@ -53,10 +54,11 @@ export class TestRedis {
       });
     });
     this.client = new Redis(this.url).on('error', () => {});
-    return this;
+    this.running = true;
   }
 
   async kill() {
+    this.running = false;
     this.client?.disconnect();
     if (this.process?.kill('SIGKILL')) await once(this.process, 'exit');
   }

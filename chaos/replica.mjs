@@ -1,0 +1,43 @@
+/** One replica. Its handlers write what they do to a file, which is how runs are counted without asking the server. */
+import { randomUUID } from 'node:crypto';
+import { appendFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createServer } from 'dragoman-mcp';
+import { http } from 'dragoman-mcp/node';
+import { redis } from 'dragoman-mcp/redis';
+
+const { port, url, secret, ledger, steps, stepMs } = JSON.parse(process.argv[2]);
+const input = { type: 'object', properties: { label: { type: 'string' }, asks: { type: 'boolean' } } };
+
+/** Synchronous, so that the line is with the kernel before the handler goes on. */
+function note(event, fields) {
+  appendFileSync(ledger, `${JSON.stringify({ event, pid: process.pid, at: Date.now(), ...fields })}\n`);
+}
+
+await createServer({ name: 'chaos', version: '1.0.0', store: redis({ url }), secret })
+  .tool('work', { input, task: 'required' }, async ({ label, asks }, ctx) => {
+    note('entered', { label });
+    const receipts = [];
+    for (let step = 0; step < steps; step++) {
+      const receipt = await ctx.step('work', async () => {
+        const receipt = `receipt/${label}/${step}/${randomUUID()}`;
+        note('started', { label, step, receipt });
+        await sleep(stepMs);
+        return receipt;
+      });
+      note('returned', { label, step, receipt });
+      receipts.push(receipt);
+      ctx.progress(step + 1, steps);
+      if (asks && step === 0) await ctx.elicit('Go on?', { type: 'object', properties: {} }, { key: 'go' });
+    }
+    return receipts.join(' ');
+  })
+  .tool('greet', { input }, async ({ label }, ctx) => {
+    note('called', { label });
+    await sleep(50);
+    return `${label} for ${ctx.client.name}`;
+  })
+  .serve(http({ port }));
+
+process.on('disconnect', () => process.exit());
+process.send('listening');

@@ -1,0 +1,133 @@
+/** Runs tasks and sessions through nginx while replicas and Redis are killed. docs/deploying.md gives the method. */
+import { setMaxListeners } from 'node:events';
+import { rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { Clients } from './clients.mjs';
+import { judge } from './judge.mjs';
+import { Rig } from './rig.mjs';
+
+const DEFAULTS = {
+  replicas: 3,
+  tasks: 1000,
+  sessions: 200,
+  steps: 5,
+  'step-ms': 600,
+  /** The tasks are started evenly over this time. */
+  'spread-ms': 40_000,
+  'kill-every-ms': 3000,
+  'redis-down-ms': 2000,
+  'timeout-ms': 300_000,
+};
+
+function readFlags() {
+  const options = Object.fromEntries(
+    Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: `${value}` }]),
+  );
+  try {
+    const flags = Object.entries(parseArgs({ options }).values);
+    const wrong = flags.find(([, value]) => !/^[1-9]\d*$/.test(value));
+    if (wrong) throw new Error(`--${wrong[0]} must be a whole number above zero.`);
+    return Object.fromEntries(flags.map(([name, value]) => [name, Number(value)]));
+  } catch (error) {
+    const usage = Object.entries(DEFAULTS).map(([name, value]) => `--${name} ${value}`);
+    console.error(`${error.message}\nThe flags, with their defaults: ${usage.join(' ')}`);
+    process.exit(2);
+  }
+}
+
+const flags = readFlags();
+const rig = new Rig({ steps: flags.steps, stepMs: flags['step-ms'] });
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+await rig.start(flags.replicas);
+
+const began = Date.now();
+const clients = new Clients(rig.url, AbortSignal.timeout(flags['timeout-ms']));
+const over = new AbortController();
+setMaxListeners(0, over.signal);
+const lost = { tasks: [], sessions: [] };
+const tasks = [];
+const sessions = await Promise.all(Array.from({ length: flags.sessions }, (_, number) => clients.openSession(number)));
+const taskSessions = sessions.filter(({ takesTasks }) => takesTasks);
+
+/** A quarter of the tasks are those of 2025-11-25, and another quarter ask a question. */
+async function runTask(number) {
+  await sleep((number / flags.tasks) * flags['spread-ms']);
+  const session = number % 4 === 1 ? taskSessions[number % taskSessions.length] : undefined;
+  try {
+    const task = await clients.startTask(`task${number}`, number % 4 === 2, session);
+    tasks.push(task);
+    task.receipts = await clients.finishTask(task, session);
+  } catch (error) {
+    lost.tasks.push(`task${number}: ${error.message}`);
+  }
+}
+
+function runSession(session) {
+  return clients
+    .useSession(session, over.signal)
+    .catch(({ message }) => lost.sessions.push(`${session.name}: ${message}`));
+}
+
+async function killReplicas() {
+  for (let pause = sleep(flags['kill-every-ms']); ; ) {
+    await pause;
+    if (over.signal.aborted) return;
+    pause = sleep(flags['kill-every-ms']);
+    await rig.killReplica(Math.floor(Math.random() * flags.replicas));
+  }
+}
+
+console.log(`${flags.tasks} tasks and ${flags.sessions} sessions on ${flags.replicas} replicas, in ${rig.folder}`);
+await Promise.all([
+  Promise.all([
+    ...Array.from({ length: flags.tasks }, (_, number) => runTask(number)),
+    sleep(flags['spread-ms'] / 2).then(() => rig.restartRedis(flags['redis-down-ms'])),
+  ]).then(() => over.abort()),
+  ...sessions.map(runSession),
+  killReplicas(),
+]);
+rig.stop();
+
+const { kills, outage } = rig;
+const { failures, counts, resumes } = judge({
+  tasks,
+  steps: flags.steps,
+  ledger: rig.ledger(),
+  redisLog: rig.redisLog(),
+  kills,
+  outage,
+});
+failures.unshift(...rig.crashes, ...lost.tasks, ...lost.sessions);
+if (resumes.length === 0) failures.push('No kill interrupted a task, so this run shows nothing. Make it larger.');
+
+const seconds = (ms = 0) => `${(ms / 1000).toFixed(1)} s`;
+const report = {
+  'Run time': seconds(Date.now() - began),
+  'Replicas killed': kills.length,
+  'Redis down for': seconds(outage.until - outage.from),
+  'Requests (retried)': `${clients.counts.requests} (${clients.counts.retries})`,
+  'Tasks acknowledged': tasks.length,
+  'Tasks lost': lost.tasks.length,
+  'Sessions (GET streams opened)': `${sessions.length} (${clients.counts.streams})`,
+  'Sessions lost': lost.sessions.length,
+  'Step runs': counts.stepRuns,
+  'Recorded steps that ran again': counts.recordedStepsRerun,
+  'In-flight steps that ran again': counts.inFlightStepsRerun,
+  'Tasks resumed': resumes.length,
+  'Time to resume, median': seconds(resumes[resumes.length >> 1]),
+  'Time to resume, longest': seconds(resumes.at(-1)),
+  'Plain calls': clients.counts.calls,
+  'Plain calls that ran twice': counts.callsRerun,
+  'Calls told "outcome unknown"': clients.counts.unknownOutcomes,
+};
+for (const [name, value] of Object.entries(report)) console.log(`${name.padEnd(32)}${value}`);
+
+if (failures.length === 0) {
+  rmSync(rig.folder, { recursive: true, force: true });
+  console.log('Passed.');
+} else
+  console.error(
+    `${failures.slice(0, 30).join('\n')}\nFailed in ${failures.length} ways. The logs are in ${rig.folder}`,
+  );
+process.exit(failures.length === 0 ? 0 : 1);

@@ -1,0 +1,147 @@
+import { once } from 'node:events';
+import { afterEach, expect, test, vi } from 'vitest';
+import { listen, quiet } from '../support/clients.js';
+import { askModern, eventually, openSession, send, sendModern, textOf } from '../support/fleet.js';
+import { describeWithRedis } from '../support/redis.js';
+import { fleetOn, startTask, taskReaches } from '../support/replicas.js';
+
+const PING = { id: 1, method: 'ping' };
+
+describeWithRedis('trouble with Redis', (redisServer) => {
+  afterEach(async () => {
+    if (!redisServer.running) await redisServer.start();
+  });
+
+  const isBack = (url) => eventually(async () => expect((await openSession(url)).id).toBeTruthy());
+
+  test('while it is down, requests that need it get 503 and the rest are served; then all goes on', async () => {
+    const fleet = fleetOn(redisServer);
+    const [a, b] = [await fleet.start('a'), await fleet.start('b')];
+    const session = await openSession(a.url);
+    const stream = await session.get(a.url);
+    const releases = [fleet.holdAt('pack'), fleet.holdAt('charge')];
+    const taskId = await startTask(a.url, 'ship');
+    const key = { 'idempotency-key': crypto.randomUUID() };
+    const charged = askModern(a.url, 'tools/call', { name: 'charge' }, key);
+    await Promise.all([fleet.reached('pack'), fleet.reached('charge')]);
+
+    await redisServer.kill();
+    for (const release of releases) release();
+    expect(textOf(await charged)).toBe('charged by a');
+    const refused = await Promise.all([
+      session.post(b.url, PING),
+      send(b.url, 'POST', {}, { id: 1, method: 'initialize', params: { capabilities: {} } }),
+      sendModern(b.url, 'tools/call', { name: 'ship' }),
+      sendModern(b.url, 'tools/call', { name: 'charge' }, key),
+      sendModern(b.url, 'tasks/get', { taskId }),
+    ]);
+    expect(refused.map(({ status, headers }) => [status, headers.has('retry-after')])).toEqual(
+      Array(5).fill([503, true]),
+    );
+    expect(textOf(await askModern(b.url, 'tools/call', { name: 'where' }))).toBe('b');
+
+    await redisServer.start();
+    await Promise.all([isBack(a.url), isBack(b.url)]);
+    expect(textOf(await askModern(b.url, 'tools/call', { name: 'charge' }, key))).toBe('charged by a');
+    await taskReaches(b.url, taskId, 'completed');
+    const runsOf = (point) => fleet.points.filter((reached) => reached.startsWith(point)).length;
+    expect(['charge', 'pick', 'pack', 'post'].map(runsOf)).toEqual([1, 1, 1, 1]);
+    b.server.notify('notifications/tools/list_changed');
+    await eventually(() => expect(stream.messages()).toMatchObject([{ method: 'notifications/tools/list_changed' }]));
+  });
+
+  test('a replica can start and stop while it is down', async () => {
+    const fleet = fleetOn(redisServer);
+    await redisServer.kill();
+    const [early, { child }] = await Promise.all([fleet.start('a'), fleet.spawn()]);
+    expect((await sendModern(early.url, 'tools/call', { name: 'ship' })).status).toBe(503);
+    child.disconnect();
+    expect(await once(child, 'exit')).toEqual([0, null]);
+    await redisServer.start();
+    await isBack(early.url);
+    await taskReaches(early.url, await startTask(early.url, 'ship'), 'completed');
+  });
+
+  test('when it stops answering, requests are refused and leave nothing behind', async () => {
+    const fleet = fleetOn(redisServer);
+    const { url } = await fleet.start('a');
+    const key = { 'idempotency-key': crypto.randomUUID() };
+    const charge = () => askModern(url, 'tools/call', { name: 'charge' }, key);
+    redisServer.process.kill('SIGSTOP');
+    const refusals = await Promise.all([charge(), askModern(url, 'tools/call', { name: 'ship' })]);
+    redisServer.process.kill('SIGCONT');
+    expect(refusals.map(({ error }) => error.code)).toEqual([-31005, -31005]);
+    await isBack(url);
+    expect(textOf(await charge())).toBe('charged by a');
+    await eventually(async () => expect(await redisServer.client.keys(`${fleet.prefix}:@task:*`)).toEqual([]));
+    expect(fleet.points).toEqual(['charge@a']);
+  });
+
+  test('a replica that never hears of a cancel or of an ended session finds out', async () => {
+    const fleet = fleetOn(redisServer, { limits: { taskPollMs: 20 } });
+    const { url } = await fleet.start('a');
+    const release = fleet.holdAt('pick');
+    const taskId = await startTask(url, 'ship');
+    const session = await openSession(url);
+    const stream = await session.get(url);
+    await fleet.reached('pick');
+    const { client } = redisServer;
+    const key = `${fleet.prefix}:@task:${taskId}`;
+    await client.hset(
+      key,
+      'record',
+      JSON.stringify({ ...JSON.parse(await client.hget(key, 'record')), status: 'cancelled' }),
+    );
+    await client.del(`${fleet.prefix}:@session:${session.id}`);
+    await Promise.all([fleet.reached('ship aborted'), stream.ended]);
+    release();
+  });
+
+  test('a replica whose connections were cut gets the events that it missed', async () => {
+    const fleet = fleetOn(redisServer);
+    const { url } = await fleet.start('a');
+    const stream = await sendModern(url, 'subscriptions/listen', { notifications: { toolsListChanged: true } });
+    await eventually(() => expect(stream.messages()).toHaveLength(1));
+    const event = JSON.stringify({ path: '', method: 'notifications/tools/list_changed' });
+    const fields = ['v', 1, 'from', 'another', 'topic', 'broadcast', 'event', event];
+    await redisServer.client
+      .pipeline()
+      .client('KILL', 'TYPE', 'normal')
+      .xadd(`${fleet.prefix}:@bus`, '*', ...fields)
+      .exec();
+    await eventually(() => expect(stream.messages()).toHaveLength(2));
+  });
+
+  test('a task whose job was lost is queued again', async () => {
+    const fleet = fleetOn(redisServer);
+    const first = await fleet.start('a');
+    const release = fleet.holdAt('pick');
+    const taskId = await startTask(first.url, 'ship');
+    await fleet.reached('pick');
+    await first.close();
+    await redisServer.client.del(await redisServer.client.keys(`${fleet.prefix}:@queue:*`));
+    release();
+    await taskReaches((await fleet.start('b')).url, taskId, 'completed');
+  });
+
+  test('when it is full, requests that would store more get 503', async () => {
+    const { url } = await fleetOn(redisServer).start('a');
+    await redisServer.client.config('SET', 'maxmemory', '1');
+    const { status } = await sendModern(url, 'tools/call', { name: 'ship' });
+    await redisServer.client.config('SET', 'maxmemory', '0');
+    expect(status).toBe(503);
+    await taskReaches(url, await startTask(url, 'ship'), 'completed');
+  });
+
+  test('a wrong password and a policy that evicts are logged, and the password is not', async () => {
+    const logger = { ...quiet, warn: vi.fn(), error: vi.fn() };
+    const fleet = fleetOn(redisServer);
+    await redisServer.client.config('SET', 'maxmemory-policy', 'allkeys-lru');
+    await listen(fleet.create('a', { logger }));
+    await eventually(() => expect(JSON.stringify(logger.warn.mock.calls)).toContain('noeviction'));
+    await redisServer.client.config('SET', 'maxmemory-policy', 'noeviction');
+    await listen(fleet.create('b', { logger, url: redisServer.url.replace('//', '//ann:hunter2@') }));
+    await eventually(() => expect(JSON.stringify(logger.error.mock.calls)).toContain('WRONGPASS'));
+    expect(JSON.stringify(logger.error.mock.calls)).not.toContain('hunter2');
+  });
+});
