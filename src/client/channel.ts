@@ -1,5 +1,5 @@
-import { ErrorCode, McpError } from '../protocol/errors.js';
-import type { Limits } from '../protocol/limits.js';
+import { ErrorCode, McpError, type Refusal } from '../protocol/errors.js';
+import { type Limits, overLimit } from '../protocol/limits.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
 
 /** A way to exchange frames with one server. */
@@ -22,8 +22,8 @@ export interface Receiver {
   /** `during` is the request on whose own stream the frame came. */
   receive(text: string, during?: number): void;
   awaits(id: number): boolean;
-  /** A request will get no answer. With no `id`, an answer was lost and it is not known whose. */
-  fail(id: number | undefined, error: McpError): void;
+  /** A request will get no answer. */
+  fail(id: number, error: McpError): void;
   /** No new request can succeed. Unless `streamsLive`, neither can one that is waiting. */
   end(cause: Undelivered, streamsLive?: boolean): void;
 }
@@ -56,7 +56,6 @@ export class Unanswered extends McpError {
   }
 }
 
-export function tooLarge({ messageBytes }: Limits): McpError {
-  const message = `The server sent a message that is too large (limits.messageBytes is ${messageBytes}).`;
-  return new McpError(ErrorCode.LimitExceeded, message, { limit: 'messageBytes', max: messageBytes });
+export function tooLarge(limits: Limits): Refusal {
+  return overLimit(limits, 'messageBytes', 'The server sent a message that is too large', 200);
 }

@@ -2,6 +2,7 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import spawn from 'cross-spawn';
 import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
+import { unread } from '../protocol/frames.js';
 import { quote } from '../protocol/json.js';
 import { LineReader } from '../transports/lines.js';
 import { type Channel, type Receiver, tooLarge, Undelivered } from './channel.js';
@@ -33,6 +34,8 @@ export class ChildChannel implements Channel {
   readonly #exited = deferred();
   readonly #drained = deferred();
   readonly #lastLines: string[] = [];
+  /** Requests that came while it was ending. */
+  readonly #unsent: number[] = [];
   #unwritten = '';
   #closing: Promise<void> | undefined;
 
@@ -56,7 +59,12 @@ export class ChildChannel implements Channel {
       receiver.limits.messageBytes,
       // Servers print banners where their frames belong.
       (line) => (/^\s*(\{|\[\s*\{)/.test(line) ? receiver.receive(line) : log(line.slice(0, LONGEST_LOG_LINE))),
-      () => receiver.fail(undefined, tooLarge(receiver.limits)),
+      (head, tail) => {
+        const message = unread(head, tail, tooLarge(receiver.limits));
+        if (message.kind === 'response' && message.id !== undefined)
+          receiver.fail(Number(message.id), tooLarge(receiver.limits));
+        else log('[a line too long to read]');
+      },
     );
     const logLines = new LineReader(LONGEST_LOG_LINE, log, () => log('[a line too long to show]'));
     child.stdin.on('error', () => this.close());
@@ -74,7 +82,7 @@ export class ChildChannel implements Channel {
   }
 
   request(id: number, frame: string): undefined {
-    if (this.#closing) this.#closing.then(() => this.#receiver.fail(id, new Undelivered('The process has exited.')));
+    if (this.#closing) this.#unsent.push(id);
     else if (this.#isBehind) this.#receiver.fail(id, new Undelivered('The process is not reading its input.'));
     else this.tell(frame);
   }
@@ -114,7 +122,9 @@ export class ChildChannel implements Channel {
     for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
     const how = child.exitCode === null ? `was ended by ${child.signalCode}` : `exited with code ${child.exitCode}`;
     const detail = this.#lastLines.find((line) => /^\s*[\w.]*error\b/i.test(line)) ?? this.#lastLines.at(-1);
-    this.#receiver.end(new Undelivered(`The process ${how}.`, { detail }));
+    const cause = new Undelivered(`The process ${how}.`, { detail });
+    for (const id of this.#unsent) this.#receiver.fail(id, cause);
+    this.#receiver.end(cause);
   }
 
   #failToStart({ code, message }: NodeJS.ErrnoException): void {

@@ -1,7 +1,8 @@
 import type { Awaitable } from '../protocol/awaitable.js';
 import { DefinitionError, ErrorCode, McpError } from '../protocol/errors.js';
-import { isObject, type JsonObject, quote } from '../protocol/json.js';
+import { type JsonObject, quote } from '../protocol/json.js';
 import { LIST_FIELDS, type ListMethod } from '../protocol/methods.js';
+import { readPages } from '../protocol/pages.js';
 import { REVISIONS, type Revision, traitsOf } from '../protocol/revisions.js';
 import {
   type Implementation,
@@ -13,7 +14,7 @@ import {
 } from '../protocol/types.js';
 import type { Greeting } from './handshake.js';
 import { LegacyRemote } from './legacy.js';
-import { type Remote, readPages } from './remote.js';
+import type { Remote } from './remote.js';
 import { Requester, type RequesterOptions, type RequestOptions, type Subscription } from './requester.js';
 import type { CompletionResult, Lists, PromptResult, ResourceResult, Task, ToolResult } from './shapes.js';
 
@@ -228,7 +229,7 @@ export class Client {
   async #needsTask(name: string, refusal?: McpError): Promise<boolean> {
     if (!this.getServerCapabilities().extensions?.[TASKS_EXTENSION]) return false;
     if (this.#remote.traits.modern) return JSON.stringify(refusal?.data ?? {}).includes(TASKS_EXTENSION);
-    const tool = await this.#remote.findTool(name, this.#requester.errand());
-    return isObject(tool?.execution) && tool.execution.taskSupport === 'required';
+    await this.#remote.findTool(name, this.#requester.errand());
+    return this.#remote.runsOnlyAsTask(name);
   }
 }

@@ -42,6 +42,7 @@ export async function handshake(rpc: Rpc, greeting: Greeting): Promise<Remote> {
   if (rpc.cause) throw rpc.cause;
   try {
     const agreed = await offer(rpc, greeting, NEWEST_LEGACY);
+    if (!failure) await waitAtMost(SETTLE_MS, probe);
     // It was only slow to start. Some servers hold to the era of `initialize` once they have seen it.
     const modern = found && (await discover(rpc, greeting).catch(ignore));
     return modern ?? (await join(rpc, greeting, agreed));

@@ -1,8 +1,9 @@
 import { ErrorCode, McpError } from '../protocol/errors.js';
-import { isObject, type JsonObject } from '../protocol/json.js';
+import type { JsonObject } from '../protocol/json.js';
 import { TARGET_PARAMS } from '../protocol/methods.js';
-import { encodeHeaderValue, type MirroredArgument, mirroredArguments, valueAt } from '../protocol/mirrored-headers.js';
+import { encodeHeaderValue, valueAt } from '../protocol/mirrored-headers.js';
 import { MODERN } from '../protocol/revisions.js';
+import { marksOf } from '../protocol/tool-marks.js';
 import { type Implementation, Meta, type Result } from '../protocol/types.js';
 import type { Errand } from './errand.js';
 import { type Description, endToEndMeta, Remote } from './remote.js';
@@ -39,19 +40,6 @@ function headersFor(method: string, params: JsonObject, tool: JsonObject | undef
     if (value !== undefined && value !== null) headers[header] = encodeHeaderValue(String(value));
   }
   return headers;
-}
-
-const marks = new WeakMap<JsonObject, MirroredArgument[]>();
-
-function marksOf(tool: JsonObject): MirroredArgument[] {
-  let found = marks.get(tool);
-  try {
-    found ??= isObject(tool.inputSchema) ? mirroredArguments(tool.inputSchema) : [];
-  } catch {
-    found = [];
-  }
-  marks.set(tool, found);
-  return found;
 }
 
 /** A server that speaks the inner form already. */

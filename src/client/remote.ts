@@ -1,13 +1,10 @@
 import { isObject, type JsonObject } from '../protocol/json.js';
-import { LIST_FIELDS, type ListMethod } from '../protocol/methods.js';
+import { MOST_ENTRIES, readPages } from '../protocol/pages.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
 import { type Implementation, Meta, type Result, type ServerCapabilities } from '../protocol/types.js';
 import { AgingMap } from '../store/aging-map.js';
 import { type Errand, errand } from './errand.js';
 import type { Rpc } from './rpc.js';
-
-const MOST_PAGES = 1000;
-const MOST_ENTRIES = 100_000;
 
 /** What a server says of itself. */
 export interface Description {
@@ -25,22 +22,6 @@ export function endToEndMeta(meta: unknown): JsonObject {
   const kept: JsonObject = {};
   if (isObject(meta)) for (const key in meta) if (!HOP_META.has(key) && key !== '__proto__') kept[key] = meta[key];
   return kept;
-}
-
-/** The entries of every page of a list. A cursor that comes round again ends it. */
-export async function readPages(
-  method: ListMethod,
-  read: (params: JsonObject) => Promise<Result>,
-): Promise<JsonObject[]> {
-  let entries: JsonObject[] = [];
-  const cursors = new Set<unknown>();
-  for (let cursor: unknown; cursors.size < MOST_PAGES && entries.length < MOST_ENTRIES && !cursors.has(cursor); ) {
-    cursors.add(cursor);
-    const page = await read(cursor === undefined ? {} : { cursor });
-    entries = entries.concat([page[LIST_FIELDS[method]]].flat().filter(isObject));
-    cursor = page.nextCursor || undefined;
-  }
-  return entries;
 }
 
 /** A connected server of any revision, which takes requests and gives results in the form of 2026-07-28. */
@@ -62,6 +43,11 @@ export abstract class Remote {
   request(method: string, params: JsonObject, errand: Errand): Promise<Result> {
     const sent = this.send(method, params, errand);
     return method === 'tools/list' ? sent.then((page) => this.#noteTools(page)) : sent;
+  }
+
+  /** As far as its lists have shown. */
+  runsOnlyAsTask(name: unknown): boolean {
+    return (this.tools.get(String(name))?.execution as JsonObject | undefined)?.taskSupport === 'required';
   }
 
   /** The definition of a tool, read anew from the list as `caller` would get it. */

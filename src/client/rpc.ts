@@ -57,6 +57,10 @@ export class Rpc implements Receiver {
     return this.#ended.promise;
   }
 
+  get isRunningCalls(): boolean {
+    return [...this.#pending.values()].some(({ errand }) => errand.owner !== undefined);
+  }
+
   /** `params._meta` must be the caller's to change. A request with `headers` is modern, and ends with its stream. */
   request(method: string, params: JsonObject, errand: Errand, headers?: Record<string, string>): Promise<Result> {
     return new Promise((resolve, reject) => {
@@ -101,13 +105,8 @@ export class Rpc implements Receiver {
     return this.#pending.has(id);
   }
 
-  fail(id: number | undefined, error: McpError): void {
-    if (id !== undefined) this.#take(id)?.reject(error);
-    else {
-      for (const { method, errand } of [...this.#pending.values()]) {
-        if (method !== 'subscriptions/listen') errand.cancel(error);
-      }
-    }
+  fail(id: number, error: McpError): void {
+    this.#take(id)?.reject(error);
   }
 
   end(cause: Undelivered, streamsLive = false): void {
@@ -152,9 +151,6 @@ export class Rpc implements Receiver {
       else pending.resolve(result as Result);
     } else if (message.kind === 'notification') this.#hear(message, during);
     else if (message.kind === 'request') this.#answer(message, during);
-    else if (message.error.code === ErrorCode.LimitExceeded) {
-      this.fail(during, new McpError(message.error.code, message.error.message, message.error.data));
-    }
   }
 
   #hear({ method, params }: NotificationMessage, during: number | undefined): void {

@@ -1,6 +1,7 @@
 import type { Awaitable } from './awaitable.js';
 import type { Context } from './context.js';
 import type { JsonObject } from './json.js';
+import type { Limits } from './limits.js';
 import type { Logger } from './logger.js';
 import type { Result } from './types.js';
 
@@ -8,6 +9,13 @@ import type { Result } from './types.js';
 export interface McpRequest {
   method: string;
   params: JsonObject;
+}
+
+/** What a dispatcher learns of the server that it is mounted on. */
+export interface DispatcherHost {
+  prefix: string;
+  logger: Logger;
+  limits: Limits;
 }
 
 /**
@@ -18,7 +26,7 @@ export interface Dispatcher {
   /** Returns a 2026-07-28 result, or throws `McpError`. */
   dispatch(request: McpRequest, ctx: Context): Awaitable<Result>;
   /** Called when serving starts, with the prefix it is mounted under. Serving does not wait for it. */
-  open?(host: { prefix: string; logger: Logger }): void;
+  open?(host: DispatcherHost): void;
   /** Called when serving has ended. Serving may start again later. */
   close?(): Awaitable<void>;
   /** What `/health` shows of it. */

@@ -1,4 +1,4 @@
-import { type Awaitable, ignore } from '../protocol/awaitable.js';
+import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
 import type { Context } from '../protocol/context.js';
 import type { Dispatcher, McpRequest, Middleware } from '../protocol/dispatcher.js';
 import { DefinitionError } from '../protocol/errors.js';
@@ -152,7 +152,7 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
     return this;
   }
 
-  /** Serves another dispatcher's tools and prompts as `prefix__name`, and its resources under their own URIs. */
+  /** Serves another dispatcher's tools and prompts as `prefix__name`, and its resources under their own URIs if those are free. */
   mount(prefix: string, dispatcher: Dispatcher): this {
     const { mounts, hub } = this.#router;
     const mount = new Mount(prefix, dispatcher);
@@ -164,7 +164,7 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
     }
     this.#adopt(dispatcher, mounts.length);
     mounts.push(mount);
-    if (this.#mountsAreOpen) dispatcher.open?.({ prefix, logger: this.#runtime.logger });
+    if (this.#mountsAreOpen) this.#openMount(mount);
     for (const change of Object.keys(LIST_CHANGES)) hub.listChanged(change as ListChange);
     return this;
   }
@@ -245,13 +245,24 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
 
   #openMounts(): void {
     this.#mountsAreOpen = true;
-    for (const { prefix, dispatcher } of this.#router.mounts)
-      dispatcher.open?.({ prefix, logger: this.#runtime.logger });
+    for (const mount of this.#router.mounts) this.#openMount(mount);
+  }
+
+  /** One that fails to open must not keep the others from it. */
+  #openMount({ prefix, dispatcher }: Mount): void {
+    const { logger, limits } = this.#runtime;
+    attempt(
+      () => dispatcher.open?.({ prefix, logger, limits }),
+      ignore,
+      (err) => logger.error({ err, prefix }, 'A mounted dispatcher could not be opened'),
+    );
   }
 
   async #closeMounts(): Promise<void> {
     this.#mountsAreOpen = false;
-    await Promise.all(this.#router.mounts.map(async ({ dispatcher }) => dispatcher.close?.()));
+    const closing = this.#router.mounts.map(async ({ dispatcher }) => dispatcher.close?.());
+    await Promise.allSettled(closing);
+    await Promise.all(closing);
   }
 }
 

@@ -1,13 +1,14 @@
 /** Serves `subscriptions/listen`: from the server's own hub, from what is mounted on it, and from its tasks. */
-import { deferred, waitAtMost, whenAborted } from '../../protocol/awaitable.js';
+import { deferred, ignore, waitAtMost, whenAborted } from '../../protocol/awaitable.js';
 import { invalidParams, MissingScopeError } from '../../protocol/errors.js';
 import { unsupported } from '../../protocol/features.js';
 import { defined, type JsonObject } from '../../protocol/json.js';
 import { type Limits, overLimit } from '../../protocol/limits.js';
-import { ACKNOWLEDGED, objectParam, TASK_UPDATED } from '../../protocol/methods.js';
-import type { Result, ServerCapabilities, SubscriptionFilter } from '../../protocol/types.js';
+import { ACKNOWLEDGED, objectParam, RESOURCE_UPDATED, TASK_UPDATED } from '../../protocol/methods.js';
+import type { Result, ServerCapabilities, SubscriptionFilter, TaskStatus } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
 import type { Mount } from './mount.js';
+import { pollTask } from './mounted-tasks.js';
 import type { Router } from './router.js';
 
 /** How long the acknowledgement waits for those of mounted dispatchers. A slower one joins when it can. */
@@ -66,8 +67,10 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
   try {
     let honoured: SubscriptionFilter = asked;
     if (router.mounts.length > 0) {
-      const theirs = await Promise.all(router.mounts.map((mount) => listenTo(mount, asked, call, relay, endings)));
-      if (router.passthrough) honoured = { ...within(asked, await router.capabilities(call)), ...theirs[0] };
+      const theirs = await listenToMounts(router, asked, call, relay, endings);
+      const discovered = await router.passthrough?.discover(call);
+      if (discovered)
+        honoured = { ...within(asked, (discovered.capabilities ?? {}) as ServerCapabilities), ...theirs[0] };
     }
     const watched = taskIds && (await watchTasks(router, taskIds, call, relay, endings));
     if (watched?.length) honoured = { ...honoured, taskIds: watched };
@@ -83,6 +86,30 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
 }
 
 type Relay = (method: string, params: JsonObject | undefined) => boolean;
+
+/** Each mount is asked for the URIs that may be its own, and its updates go out under the URIs that were asked for. */
+async function listenToMounts(
+  { mounts, resources }: Router,
+  { resourceSubscriptions: uris = [], ...lists }: SubscriptionFilter,
+  call: Call,
+  relay: Relay,
+  endings: (() => void)[],
+): Promise<SubscriptionFilter[]> {
+  if (uris.length > 0) await resources.survey(call);
+  const watchers = uris.flatMap((outer) => resources.watchersOf(outer).map((address) => ({ ...address, outer })));
+  return Promise.all(
+    mounts.map((mount) => {
+      const outerUris = new Map(watchers.filter((each) => each.mount === mount).map(({ uri, outer }) => [uri, outer]));
+      const filter = outerUris.size > 0 ? { ...lists, resourceSubscriptions: [...outerUris.keys()] } : lists;
+      const renaming: Relay = (method, params) => {
+        if (method !== RESOURCE_UPDATED) return relay(method, params);
+        const inner = String(params?.uri);
+        return relay(method, { ...params, uri: outerUris.get(inner) ?? resources.outerUri(mount, inner) });
+      };
+      return listenTo(mount, filter, call, renaming, endings);
+    }),
+  );
+}
 
 async function listenTo(
   mount: Mount,
@@ -116,17 +143,22 @@ async function watchTasks(
   relay: Relay,
   endings: (() => void)[],
 ): Promise<string[]> {
-  const get = (taskId: string): Promise<Result | undefined> =>
-    router.serveTask({ method: 'tasks/get', params: { taskId } }, call).catch(() => undefined);
+  const get = (taskId: string): Promise<Result> => router.getTask(taskId, call);
+  const tell = (task: Result): boolean => relay(TASK_UPDATED, task);
   const watched: string[] = [];
   for (const id of ids) {
-    if (!(await get(id))) continue;
+    const first = await get(id).catch(ignore);
+    if (!first) continue;
     watched.push(id);
+    if (!(await call.runtime.tasks.find(id, call))) {
+      pollTask(first, get, tell, call).catch(ignore);
+      continue;
+    }
     let told: Promise<unknown> = Promise.resolve();
-    const tell = (): void => {
-      told = told.then(() => get(id)).then((task) => task && relay(TASK_UPDATED, task));
+    const onChange = (): void => {
+      told = told.then(() => get(id).then(tell, ignore));
     };
-    endings.push(call.runtime.tasks.watch(id, tell));
+    endings.push(call.runtime.tasks.watch(id, onChange, first.status as TaskStatus));
   }
   return watched;
 }

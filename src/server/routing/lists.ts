@@ -49,9 +49,20 @@ export class Lists {
     const { catalog, mounts } = this.#router;
     const own = catalog.shelfFor(method).listingFor(call);
     if (mounts.length === 0) return own;
-    const all = (await Promise.all([own, ...mounts.map((mount) => mount.list(method, call))])).flat();
+    const hasUris = method.startsWith('resources/');
+    const [ours, ...theirs] = await Promise.all([own, ...mounts.map((mount) => mount.list(method, call))]);
+    const outer = mounts.map((mount, at) =>
+      theirs[at]?.map((entry) => (hasUris ? this.#relocate(method, mount, entry) : entry)),
+    );
+    const all = [ours, ...outer].flat() as JsonObject[];
     const taken = new Set<string>();
     return all.filter((entry) => !taken.has(keyOf(entry)) && taken.add(keyOf(entry)));
+  }
+
+  #relocate(method: ListMethod, mount: Mount, entry: JsonObject): JsonObject {
+    const { resources } = this.#router;
+    if (method === 'resources/list') return { ...entry, uri: resources.outerUri(mount, String(entry.uri)) };
+    return { ...entry, uriTemplate: resources.outerTemplate(mount, String(entry.uriTemplate)) };
   }
 }
 

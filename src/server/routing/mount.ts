@@ -1,24 +1,48 @@
 import type { Awaitable } from '../../protocol/awaitable.js';
 import { shortHash } from '../../protocol/crypto.js';
 import type { Dispatcher, McpRequest } from '../../protocol/dispatcher.js';
-import { DefinitionError, ErrorCode, McpError } from '../../protocol/errors.js';
-import { isObject, type JsonObject } from '../../protocol/json.js';
-import { LIST_FIELDS, type ListMethod } from '../../protocol/methods.js';
-import { mirroredArguments } from '../../protocol/mirrored-headers.js';
-import type { Result, ServerCapabilities, SubscriptionFilter } from '../../protocol/types.js';
+import { DefinitionError, ErrorCode, McpError, MissingScopeError } from '../../protocol/errors.js';
+import { isObject, type JsonObject, quote } from '../../protocol/json.js';
+import type { ListMethod } from '../../protocol/methods.js';
+import { MOST_ENTRIES, readPages } from '../../protocol/pages.js';
+import { marksOf } from '../../protocol/tool-marks.js';
+import type { Result, SubscriptionFilter } from '../../protocol/types.js';
 import { AgingMap } from '../../store/aging-map.js';
 import type { Call } from '../calls/call.js';
 import { once } from '../calls/once.js';
 import { checkMirroredArguments } from '../catalog/tool.js';
+import { UriTemplate } from '../catalog/uri-template.js';
 import { findService } from '../service.js';
 import { keyOf } from './paging.js';
 
 const SEPARATOR = '__';
 const LONGEST_NAME = 64;
-const MOST_PAGES = 1000;
-const MOST_ENTRIES = 100_000;
+const MOST_TEMPLATES = 1000;
+const MOST_LINKS = 10_000;
+/** A longer URI is found by asking, and is neither remembered nor matched against templates. */
+const LONGEST_URI = 4096;
+
+const KEY_FIELDS = {
+  'tools/list': 'name',
+  'prompts/list': 'name',
+  'resources/list': 'uri',
+  'resources/templates/list': 'uriTemplate',
+} as const;
 
 export type NamedList = 'tools/list' | 'prompts/list';
+
+/** Templates that differ only in the names of their variables stand for the same URIs. */
+export function shapeOf(template: string): string {
+  return template.replace(/\{([+#./]?)[^{}?&;]*\}/g, '{$1}');
+}
+
+function compile(template: string): UriTemplate | undefined {
+  try {
+    return new UriTemplate(template);
+  } catch {
+    return undefined;
+  }
+}
 
 /** A dispatcher that is part of a server, and the names under which its things appear there. */
 export class Mount {
@@ -26,31 +50,34 @@ export class Mount {
   readonly dispatcher: Dispatcher;
   /** It is one of our servers, which keeps its own rules for retries and tasks. */
   readonly native: boolean;
-  /** What it has listed to anyone, by list and outer name. This finds the way; access is its own to check. */
-  readonly #seen = new AgingMap<JsonObject>();
+  /** Its last list did not come, because it is down or does not answer. */
+  isAway = false;
+  readonly #lead: string;
+  /** What it has listed to anyone, by outer name or by its own URI. This finds the way; access is its own to check. */
+  readonly #seen = new Map<ListMethod, AgingMap<JsonObject>>();
+  readonly #templates = new Map<string, UriTemplate | undefined>();
+  /** URIs that it has not listed, but has linked to or served. */
+  readonly #links = new AgingMap<true>();
 
   constructor(prefix: string, dispatcher: Dispatcher) {
-    if (!/^[\w-]{0,48}$/.test(prefix)) {
-      throw new DefinitionError(
-        'INVALID_PREFIX',
-        `The prefix "${prefix}" must be at most 48 letters, digits, _ and -.`,
-      );
+    if (typeof prefix !== 'string' || !/^[\w-]{0,48}$/.test(prefix)) {
+      const problem = `The prefix ${quote(prefix)} must be at most 48 letters, digits, _ and -.`;
+      throw new DefinitionError('INVALID_PREFIX', problem);
     }
     if (typeof dispatcher?.dispatch !== 'function') {
-      throw new DefinitionError(
-        'NOT_A_DISPATCHER',
-        'Only a server, an upstream or an object with dispatch() can be mounted.',
-      );
+      const problem = 'Only a server, an upstream or an object with dispatch() can be mounted.';
+      throw new DefinitionError('NOT_A_DISPATCHER', problem);
     }
     this.prefix = prefix;
     this.dispatcher = dispatcher;
     this.native = findService(dispatcher) !== undefined;
+    this.#lead = prefix && `${prefix}${SEPARATOR}`;
   }
 
   /** A name that every client takes. One that had to be changed ends in a hash, so that it stays its own. */
   outerName(name: string): string {
     if (!this.prefix) return name;
-    const whole = `${this.prefix}${SEPARATOR}${name}`;
+    const whole = `${this.#lead}${name}`;
     const safe = whole.replace(/[^\w-]/g, '_');
     if (safe === whole && whole.length <= LONGEST_NAME) return whole;
     const hash = shortHash(whole);
@@ -58,51 +85,76 @@ export class Mount {
   }
 
   mayOwn(outerName: string): boolean {
-    return !this.prefix || outerName.startsWith(`${this.prefix}${SEPARATOR}`);
+    return outerName.startsWith(this.#lead);
+  }
+
+  /** The name to try when no list has shown this one. A thing has one outer name, or it could dodge middleware. */
+  guessName(outerName: string): string | undefined {
+    const name = outerName.slice(this.#lead.length);
+    return this.outerName(name) === outerName ? name : undefined;
   }
 
   /** The entry, as the dispatcher itself listed it. */
-  seen(list: ListMethod, outerKey: string): JsonObject | undefined {
-    return this.#seen.get(`${list} ${outerKey}`);
+  seen(list: ListMethod, key: string): JsonObject | undefined {
+    return this.#seen.get(list)?.get(key);
   }
 
-  /** The name to try when no list has shown this one. */
-  guessName(outerName: string): string {
-    return this.prefix ? outerName.slice(this.prefix.length + SEPARATOR.length) : outerName;
+  hasListed(list: ListMethod): boolean {
+    return this.#seen.has(list);
   }
 
-  async capabilities(call: Call): Promise<ServerCapabilities> {
-    return ((await this.discover(call)).capabilities ?? {}) as ServerCapabilities;
+  hasTemplateFor(uri: string): boolean {
+    return uri.length <= LONGEST_URI && [...this.#templates.values()].some((template) => template?.match(uri));
+  }
+
+  hasTemplateShaped(shape: string): boolean {
+    return this.#templates.has(shape);
+  }
+
+  hasLinked(uri: string): boolean {
+    return this.#links.get(uri) ?? false;
+  }
+
+  noteLink(uri: string): void {
+    if (uri.length <= LONGEST_URI) this.#links.set(uri, true);
+    this.#links.trim(MOST_LINKS);
   }
 
   async discover(call: Call): Promise<Result> {
     return this.dispatcher.dispatch({ method: 'server/discover', params: {} }, call);
   }
 
-  /** Every page of one list, under outer names. A dispatcher that fails is logged and lists nothing. */
+  /** Every page of one list, under outer names. A dispatcher that fails lists nothing. */
   async list(method: ListMethod, call: Call): Promise<JsonObject[]> {
     let entries: JsonObject[] = [];
-    const cursors = new Set<unknown>();
     try {
-      for (let cursor: unknown; cursors.size < MOST_PAGES && entries.length < MOST_ENTRIES && !cursors.has(cursor); ) {
-        cursors.add(cursor);
-        const page = await this.dispatcher.dispatch({ method, params: cursor === undefined ? {} : { cursor } }, call);
-        entries = entries.concat([page[LIST_FIELDS[method]]].flat().filter(isObject));
-        cursor = page.nextCursor ?? undefined;
-      }
+      entries = await readPages(method, async (params) => this.dispatcher.dispatch({ method, params }, call));
     } catch (err) {
-      const hasNoSuchList = err instanceof McpError && err.code === ErrorCode.MethodNotFound;
-      if (!hasNoSuchList) call.report('warn', { err, prefix: this.prefix }, 'A mounted dispatcher could not be listed');
+      const code = err instanceof McpError ? err.code : undefined;
+      this.isAway = code === ErrorCode.Unavailable;
+      // An upstream that is away has said so already.
+      if (this.isAway || err instanceof MissingScopeError) return [];
+      if (code !== ErrorCode.MethodNotFound) {
+        call.report('warn', { err, prefix: this.prefix }, 'A mounted dispatcher could not be listed');
+        return [];
+      }
     }
-    return entries.map((entry) => this.remember(method, entry));
+    this.isAway = false;
+    this.#shelfFor(method);
+    return entries
+      .filter((entry) => typeof entry[KEY_FIELDS[method]] === 'string')
+      .map((each) => this.remember(method, each));
   }
 
-  /** Notes an entry of one of its lists, and returns it as clients see it. */
+  /** Notes an entry of one of its lists, and returns it under its outer name. */
   remember(method: ListMethod, entry: JsonObject): JsonObject {
-    const named = method === 'tools/list' || method === 'prompts/list';
-    const outer = named ? { ...entry, name: this.outerName(String(entry.name)) } : entry;
-    this.#seen.set(`${method} ${keyOf(outer)}`, entry);
-    this.#seen.trim(MOST_ENTRIES);
+    const outer = KEY_FIELDS[method] === 'name' ? { ...entry, name: this.outerName(String(entry.name)) } : entry;
+    const key = keyOf(outer);
+    const shelf = this.#shelfFor(method);
+    shelf.set(key, entry);
+    shelf.trim(MOST_ENTRIES);
+    const isNewTemplate = method === 'resources/templates/list' && !this.#templates.has(shapeOf(key));
+    if (isNewTemplate && this.#templates.size < MOST_TEMPLATES) this.#templates.set(shapeOf(key), compile(key));
     return outer;
   }
 
@@ -112,8 +164,9 @@ export class Mount {
 
   callTool(outerName: string, request: McpRequest, call: Call): Awaitable<Result> {
     if (this.native) return this.forward(request, call);
-    const { inputSchema, outputSchema, annotations } = this.seen('tools/list', outerName) ?? {};
-    if (isObject(inputSchema)) checkMirroredArguments(mirroredIn(inputSchema), call);
+    const tool = this.seen('tools/list', outerName);
+    const { outputSchema, annotations } = tool ?? {};
+    if (tool) checkMirroredArguments(marksOf(tool), call);
     call.wrapsOutput = isObject(outputSchema) && outputSchema.type !== 'object';
     const readOnly = isObject(annotations) && annotations.readOnlyHint === true;
     return readOnly ? this.forward(request, call) : once(call, () => this.forward(request, call));
@@ -122,18 +175,10 @@ export class Mount {
   async listen(notifications: SubscriptionFilter, call: Call): Promise<Result> {
     return this.forward({ method: 'subscriptions/listen', params: { notifications } }, call);
   }
-}
 
-const mirrored = new WeakMap<JsonObject, ReturnType<typeof mirroredArguments>>();
-
-function mirroredIn(schema: JsonObject): ReturnType<typeof mirroredArguments> {
-  let found = mirrored.get(schema);
-  try {
-    found ??= mirroredArguments(schema);
-  } catch {
-    // Clients drop a tool with a bad mark, so there are no headers to expect.
-    found = [];
+  #shelfFor(method: ListMethod): AgingMap<JsonObject> {
+    const shelf = this.#seen.get(method) ?? new AgingMap();
+    this.#seen.set(method, shelf);
+    return shelf;
   }
-  mirrored.set(schema, found);
-  return found;
 }

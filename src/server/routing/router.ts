@@ -1,41 +1,29 @@
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import type { McpRequest } from '../../protocol/dispatcher.js';
-import { invalidParams } from '../../protocol/errors.js';
+import { ErrorCode, invalidParams, McpError } from '../../protocol/errors.js';
 import { unsupported } from '../../protocol/features.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
 import {
   isList,
-  isResourceNotFound,
   methodNotFound,
   objectParam,
   resourceNotFound,
   stringParam,
   unknownName,
 } from '../../protocol/methods.js';
-import {
-  type CacheHint,
-  type Implementation,
-  Meta,
-  type Result,
-  type ServerCapabilities,
-  TASKS_EXTENSION,
-} from '../../protocol/types.js';
+import type { Result } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
 import { Catalog } from '../catalog/catalog.js';
 import type { Entry } from '../catalog/entry.js';
-import { cacheFields } from '../catalog/resource.js';
+import { type Description, discover } from './discovery.js';
 import { Hub } from './hub.js';
 import { listen } from './listen.js';
 import { Lists } from './lists.js';
 import type { Mount, NamedList } from './mount.js';
+import { listMountedTasks, noteMountedTask, serveMountedTask } from './mounted-tasks.js';
+import { MountedResources } from './resources.js';
 
 const MOST_COMPLETIONS = 100;
-
-export interface Description {
-  info: Implementation;
-  instructions: string | undefined;
-  cache: CacheHint | undefined;
-}
 
 interface Route {
   mount: Mount;
@@ -47,6 +35,7 @@ export class Router {
   readonly hub: Hub = new Hub((uri, call) => this.catalog.ownerOf(uri)?.resource.permits(call) ?? true);
   readonly catalog: Catalog = new Catalog((change) => this.hub.listChanged(change));
   readonly mounts: Mount[] = [];
+  readonly resources: MountedResources = new MountedResources(this.catalog, this.mounts);
   /** The server's `dispatcher` option, which also gets the methods that nobody else knows. */
   readonly #root: Mount | undefined;
   readonly #description: Description;
@@ -76,7 +65,7 @@ export class Router {
       case 'completion/complete':
         return this.#complete(request, call);
       case 'server/discover':
-        return this.#discover(call);
+        return discover(this, this.#description, call);
       case 'subscriptions/listen':
         return listen(this, params, call);
       case 'tasks/get':
@@ -84,11 +73,22 @@ export class Router {
       case 'tasks/cancel':
         return this.serveTask(request, call);
       case 'tasks/list':
-        return call.runtime.tasks.list(params.cursor, call, (task) => this.#isTaskListed(task.id, call));
+        return this.#listTasks(params.cursor, call);
     }
     if (isList(method)) return this.#lists.read(method, params, call);
-    if (this.#root) return this.#root.forward(request, call);
-    throw methodNotFound(method);
+    return this.#serveUnknown(request, call);
+  }
+
+  /** An extension's method goes to the first mount with no prefix that knows it. */
+  async #serveUnknown(request: McpRequest, call: Call): Promise<Result> {
+    for (const mount of this.mounts.filter(({ prefix }) => !prefix)) {
+      try {
+        return await mount.forward(request, call);
+      } catch (error) {
+        if (!(error instanceof McpError) || error.code !== ErrorCode.MethodNotFound) throw error;
+      }
+    }
+    throw methodNotFound(request.method);
   }
 
   #callTool({ method, params }: McpRequest, call: Call): Awaitable<Result> {
@@ -97,8 +97,13 @@ export class Router {
       if (tool) return tool.call(params.arguments ?? {}, call);
       return andThen(this.#route('tools/list', name, call), (route) => {
         if (!route) throw unknownName('tool', name);
+        const { mount } = route;
         const inner = { ...params, name: route.name, arguments: params.arguments ?? {} };
-        return route.mount.callTool(name, { method, params: inner }, call);
+        return andThen(mount.callTool(name, { method, params: inner }, call), (result) => {
+          if (call.replay) return result;
+          if (result?.resultType === 'task' && !mount.native) noteMountedTask(result, call);
+          return this.resources.relink(mount, result, call);
+        });
       });
     });
   }
@@ -109,23 +114,30 @@ export class Router {
     if (prompt) return prompt.get(params.arguments ?? {}, call);
     const route = await this.#route('prompts/list', name, call);
     if (!route) throw unknownName('prompt', name);
-    return route.mount.forward({ method, params: { ...params, name: route.name } }, call);
+    const result = await route.mount.forward({ method, params: { ...params, name: route.name } }, call);
+    return this.resources.relink(route.mount, result, call);
   }
 
   /** Which mount has a tool or prompt, and what it is called there. */
   #route(list: NamedList, name: string, call: Call): Awaitable<Route | undefined> {
     if (this.passthrough) return { mount: this.passthrough, name };
     const candidates = this.mounts.filter((mount) => mount.mayOwn(name));
-    const known = (): Route | undefined => {
-      const mount = candidates.find((candidate) => candidate.seen(list, name));
-      return mount && { mount, name: String(mount.seen(list, name)?.name) };
-    };
+    const [only, rival] = candidates.filter((mount) => mount.seen(list, name));
+    // Between two, the one that this caller's list shows is meant, which only asking can tell.
+    if (!only || rival) return candidates.length > 0 ? this.#routeByListing(list, name, candidates, call) : undefined;
+    return { mount: only, name: String(only.seen(list, name)?.name) };
+  }
+
+  async #routeByListing(list: NamedList, name: string, candidates: Mount[], call: Call): Promise<Route | undefined> {
+    const listed = await Promise.all(candidates.map((mount) => mount.list(list, call)));
+    const lister =
+      candidates.find((_, at) => listed[at]?.some((entry) => entry.name === name)) ??
+      candidates.find((mount) => mount.seen(list, name));
+    if (lister) return { mount: lister, name: String(lister.seen(list, name)?.name) };
     // What a caller lacks the scope for is not listed, and yet its owner must be asked, to say which scope.
-    const guess = (): Route | undefined => {
-      const mount = candidates.find(({ prefix }) => prefix) ?? candidates[0];
-      return mount && { mount, name: mount.guessName(name) };
-    };
-    return known() ?? Promise.all(candidates.map((mount) => mount.list(list, call))).then(() => known() ?? guess());
+    const [mount] = candidates.toSorted((a, b) => b.prefix.length - a.prefix.length || +b.native - +a.native);
+    const guess = mount?.guessName(name);
+    return mount && guess !== undefined ? { mount, name: guess } : undefined;
   }
 
   async #read(request: McpRequest, call: Call): Promise<Result> {
@@ -133,15 +145,8 @@ export class Router {
     const owner = this.catalog.ownerOf(uri);
     if (owner && (await owner.resource.admits(call))) return owner.resource.read(uri, owner.variables, call);
     if (this.passthrough) return this.passthrough.forward(request, call);
-    const listers = this.mounts.filter((mount) => mount.seen('resources/list', uri));
-    for (const mount of new Set([...listers, ...this.mounts])) {
-      try {
-        return await mount.forward(request, call);
-      } catch (error) {
-        if (!isResourceNotFound(error)) throw error;
-      }
-    }
-    throw resourceNotFound(uri);
+    if (this.mounts.length === 0) throw resourceNotFound(uri);
+    return this.resources.read(request, uri, call);
   }
 
   async #complete({ method, params }: McpRequest, call: Call): Promise<Result> {
@@ -158,12 +163,9 @@ export class Router {
     const uri = stringParam(ref, 'uri');
     const resource = (await this.catalog.templates.find(uri, call)) ?? (await this.catalog.resources.find(uri, call));
     if (resource) return suggest(resource, params, call);
-    const lister = (): Mount | undefined => this.mounts.find((mount) => mount.seen('resources/templates/list', uri));
-    if (!this.passthrough && !lister())
-      await Promise.all(this.mounts.map((mount) => mount.list('resources/templates/list', call)));
-    const mount = this.passthrough ?? lister();
-    if (!mount) throw resourceNotFound(uri);
-    return mount.forward({ method, params }, call);
+    const address = await this.resources.findTemplate(uri, call);
+    if (!address) throw resourceNotFound(uri);
+    return address.mount.forward({ method, params: { ...params, ref: { ...ref, uri: address.uri } } }, call);
   }
 
   /** A request about a task goes the way of the call that made it, so that the same guards hold. */
@@ -171,8 +173,7 @@ export class Router {
     if (!call.peer.takesTask) throw unsupported('tasks');
     const id = stringParam(request.params, 'taskId');
     const task = await call.runtime.tasks.find(id, call);
-    if (!task && this.#root) return this.#root.forward(request, call);
-    if (!task) throw unknownName('task', id);
+    if (!task) return serveMountedTask(request, this.mounts, this.resources, call);
     const name = call.taskTool ?? String(task.call.params.name);
     const tool = this.catalog.tools.get(name);
     if (tool && !(await tool.admits(call))) throw unknownName('task', id);
@@ -187,41 +188,15 @@ export class Router {
     }
   }
 
-  #isTaskListed(taskId: string, call: Call): Promise<boolean> {
-    return this.serveTask({ method: 'tasks/get', params: { taskId } }, call).then(
-      () => true,
-      () => false,
-    );
+  getTask(taskId: string, call: Call): Promise<Result> {
+    return this.serveTask({ method: 'tasks/get', params: { taskId } }, call);
   }
 
-  async #discover(call: Call): Promise<Result> {
-    const { info, instructions, cache } = this.#description;
-    const theirs = await this.passthrough?.discover(call);
-    return {
-      ...cacheFields(cache),
-      ...theirs,
-      capabilities: theirs ? (theirs.capabilities ?? {}) : await this.capabilities(call),
-      instructions: instructions ?? theirs?.instructions,
-      _meta: { ...theirs?._meta, [Meta.serverInfo]: info },
-    };
-  }
-
-  /** Things can be added while serving, so every kind is offered even while there is none of it. */
-  async capabilities(call: Call): Promise<ServerCapabilities> {
-    if (this.passthrough) return this.passthrough.capabilities(call);
-    const mounted = await Promise.all(
-      this.mounts.map((mount) => mount.capabilities(call).catch((): ServerCapabilities => ({}))),
-    );
-    const own = this.catalog.hasTasks ? { [TASKS_EXTENSION]: {} } : {};
-    const extensions = Object.assign({}, ...mounted.map((capabilities) => capabilities.extensions), own);
-    return {
-      tools: { listChanged: true },
-      prompts: { listChanged: true },
-      resources: { listChanged: true, subscribe: true },
-      completions: {},
-      logging: {},
-      ...(Object.keys(extensions).length > 0 && { extensions }),
-    };
+  async #listTasks(cursor: unknown, call: Call): Promise<Result> {
+    const get = (taskId: string): Promise<Result> => this.getTask(taskId, call);
+    const page = await call.runtime.tasks.list(cursor, call, ({ id }) => get(id).then(Boolean, () => false));
+    if (page.nextCursor !== undefined) return page;
+    return { ...page, tasks: [page.tasks, await listMountedTasks(get, call)].flat() };
   }
 }
 

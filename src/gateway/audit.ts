@@ -1,0 +1,37 @@
+import { McpError } from '../protocol/errors.js';
+import type { Result } from '../protocol/types.js';
+import type { Call } from '../server/calls/call.js';
+
+export type Outcome = 'ok' | 'tool_error' | 'input_required' | 'task' | 'error' | 'cancelled' | 'denied';
+
+const LONGEST_NAME = 200;
+
+export function outcomeOf({ resultType, isError }: Result): Outcome {
+  if (resultType === 'input_required' || resultType === 'task') return resultType;
+  return isError ? 'tool_error' : 'ok';
+}
+
+export interface AuditEntry {
+  upstream: string;
+  method: string;
+  name: string;
+  startedAt: number;
+}
+
+/** Neither arguments nor an error's message are logged, and nor is a URI's query, which is its arguments. */
+export function audit(call: Call, entry: AuditEntry, outcome: Outcome, error?: unknown): void {
+  const { upstream, method, name, startedAt } = entry;
+  const { auth } = call;
+  const fields = {
+    caller: auth ? auth.subject : 'anonymous',
+    issuer: auth?.issuer,
+    tenant: auth?.tenant,
+    upstream,
+    method,
+    name: (method === 'resources/read' ? name.replace(/[?#].*/s, '') : name).slice(0, LONGEST_NAME),
+    outcome,
+    code: error instanceof McpError ? error.code : undefined,
+    durationMs: Math.round(performance.now() - startedAt),
+  };
+  call.runtime.logger.info(fields, 'Relayed a call');
+}

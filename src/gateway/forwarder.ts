@@ -1,0 +1,200 @@
+import { Unanswered, Undelivered } from '../client/channel.js';
+import { type Errand, errand } from '../client/errand.js';
+import type { Remote } from '../client/remote.js';
+import { isUrlTarget } from '../client/target.js';
+import { ignore, isPromise, timerDelay } from '../protocol/awaitable.js';
+import type { McpRequest } from '../protocol/dispatcher.js';
+import { McpError } from '../protocol/errors.js';
+import { unsupported } from '../protocol/features.js';
+import type { JsonObject } from '../protocol/json.js';
+import { type ListMethod, methodNotFound, stringParam, unknownName } from '../protocol/methods.js';
+import { readPages } from '../protocol/pages.js';
+import type { Result, ServerCapabilities } from '../protocol/types.js';
+import type { Call } from '../server/calls/call.js';
+import { capabilitiesOf, ownerOf } from './callers.js';
+import type { Lane } from './lane.js';
+import { type Host, Lanes } from './lanes.js';
+import { LateLists } from './late-lists.js';
+import { Listeners } from './listeners.js';
+import type { UpstreamOptions } from './options.js';
+import { isTicket, Parking } from './parking.js';
+import type { Policy } from './policy.js';
+import { Relay } from './relay.js';
+import { openTaskId, sealTaskId } from './task-ids.js';
+
+/** Carries requests to one upstream, for as long as it is being served. */
+export class Forwarder {
+  readonly host: Host;
+  readonly lanes: Lanes;
+  readonly listeners: Listeners;
+  readonly lateLists: LateLists;
+  readonly #options: UpstreamOptions;
+  readonly #policy: Policy;
+  readonly #parking: Parking;
+  /** Nobody has had a list from it, or gone without one. */
+  #unlisted = true;
+
+  constructor(options: UpstreamOptions, policy: Policy, host: Host) {
+    this.host = host;
+    this.#options = options;
+    this.#policy = policy;
+    this.#parking = new Parking(options.maxParked);
+    this.lateLists = new LateLists(options);
+    this.lanes = new Lanes(options, host, {
+      onChange: (lane) => this.listeners.laneChanged(lane, this.#unlisted),
+      onStray: (lane, method, params) => {
+        if (this.listeners.hearStray(lane, method, params)) return;
+        host.logger.debug({ upstream: host.name, method }, 'A notification could not be tied to one caller');
+      },
+    });
+    this.listeners = new Listeners(this.lanes, policy, () => this.lateLists.forgetArrivals());
+    this.lanes.start();
+  }
+
+  /** Its lists can change whatever it says, since it comes and goes. Before it has been seen, it may have anything. */
+  async discover(call: Call): Promise<Result> {
+    if (!this.lanes.description) await this.#laneToList(call).catch(ignore);
+    const unseen = { tools: {}, prompts: {}, resources: { subscribe: true }, completions: {}, logging: {} };
+    const { capabilities = unseen, instructions } = this.lanes.description ?? {};
+    const told: ServerCapabilities = { ...capabilities };
+    for (const kind of ['tools', 'prompts', 'resources'] as const) {
+      if (told[kind]) told[kind] = { ...told[kind], listChanged: true };
+    }
+    return { capabilities: told, instructions };
+  }
+
+  async list(method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
+    try {
+      const page = await this.#readPage(method, params, call).catch((error) => {
+        // Listing changes nothing, so it is safe to ask again.
+        if (error instanceof Undelivered || error instanceof Unanswered) return this.#readPage(method, params, call);
+        throw error;
+      });
+      return this.#policy.filter(method, page);
+    } finally {
+      this.#unlisted = false;
+    }
+  }
+
+  async listAll(method: ListMethod, call: Call): Promise<void> {
+    await readPages(method, (params) => this.list(method, params, call));
+  }
+
+  /** A request that may report progress, ask questions or become a task. */
+  relay({ method, params }: McpRequest, call: Call): Promise<Result> {
+    if (isTicket(params.requestState))
+      return this.#parking.find(params.requestState).resume(call, params.inputResponses);
+    const relay = new Relay(call, this.lanes, this.#parking);
+    const { timeoutMs } = this.#options;
+    const send = (): Promise<Result> => this.#deliver(method, params, relay, true);
+    return relay.begin(timeoutMs === undefined ? send : () => this.#limitTime(send(), timeoutMs, relay));
+  }
+
+  async serveTask({ method, params }: McpRequest, call: Call): Promise<Result> {
+    const taskId = stringParam(params, 'taskId');
+    const address = await openTaskId(taskId, this.#identity, call);
+    const owner = ownerOf(call);
+    const sent = this.#errandFor(call);
+    const lane = address.lane ? this.lanes.byId(address.lane) : await this.lanes.find(owner, sent.capabilities, 'call');
+    if (!lane?.remote) throw unknownName('task', taskId);
+    call.wrapsOutput = address.wrapsOutput ?? false;
+    lane.enter();
+    try {
+      const result = await lane.remote.request(method, { ...params, taskId: address.id }, sent);
+      return result.taskId === undefined ? result : { ...result, taskId };
+    } catch (error) {
+      if (!(error instanceof McpError)) throw error;
+      throw new McpError(error.code, error.message.replaceAll(address.id, taskId), error.data);
+    } finally {
+      this.lanes.leave(lane);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#parking.clear();
+    return this.lanes.close();
+  }
+
+  /** The same in every process that mounts this upstream, and different for every other upstream. */
+  get #identity(): string {
+    const options = this.#options;
+    return JSON.stringify([this.host.name, isUrlTarget(options) ? options.url : [options.command, options.args]]);
+  }
+
+  #errandFor(call: Call): Errand {
+    return errand({ capabilities: capabilitiesOf(call), info: call.peer.info });
+  }
+
+  async #laneToList(call: Call): Promise<Lane> {
+    return this.lanes.find(ownerOf(call), capabilitiesOf(call), 'list');
+  }
+
+  async #readPage(method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
+    const lane = await this.#laneToList(call);
+    const remote = lane.remote as Remote;
+    checkOffered(remote, method);
+    const sent = this.#errandFor(call);
+    const key = JSON.stringify([lane.id, method, params.cursor]);
+    return this.lateLists.read(method, key, sent, () => remote.request(method, params, sent), {
+      onArrival: () => this.listeners.listsChanged(),
+      // A server that is running a call may only be busy with it.
+      onGivenUp: () => remote.rpc.isRunningCalls || remote.rpc.end(new Undelivered('The server stopped answering.')),
+    });
+  }
+
+  async #deliver(method: string, params: JsonObject, relay: Relay, mayRetry: boolean): Promise<Result> {
+    const found = this.lanes.find(relay.owner, relay.capabilities, 'call');
+    const lane = isPromise(found) ? await found : found;
+    const remote = lane.remote as Remote;
+    relay.lane = lane;
+    lane.enter(relay.owner);
+    try {
+      if (method === 'resources/read') checkOffered(remote, method);
+      if (method === 'tools/call' && remote.runsOnlyAsTask(params.name)) checkTakesTask(relay.call);
+      // Only the client knows whether its roots have changed, so the server is made to ask again.
+      if (lane.knowsRoots) await remote.rpc.notify('notifications/roots/list_changed');
+      const result = await remote.request(method, params, relay);
+      return result.resultType === 'task' ? await this.#sealTask(result, lane, relay.call) : result;
+    } catch (error) {
+      // Nothing ran, and the lane is gone: a new handshake, once.
+      if (!mayRetry || !(error instanceof Undelivered) || lane.isUp) throw error;
+    } finally {
+      this.lanes.leave(lane);
+    }
+    return this.#deliver(method, params, relay, false);
+  }
+
+  async #sealTask(task: Result, lane: Lane, call: Call): Promise<Result> {
+    lane.hasTasks = true;
+    const address = {
+      id: String(task.taskId),
+      lane: lane.remote?.traits.modern ? undefined : lane.id,
+      wrapsOutput: call.wrapsOutput || undefined,
+    };
+    return { ...task, taskId: await sealTaskId(address, this.#identity, call) };
+  }
+
+  #limitTime(outcome: Promise<Result>, timeoutMs: number, relay: Relay): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        const error = new Unanswered(
+          `The upstream "${this.host.name}" took more than ${timeoutMs} ms (its timeoutMs).`,
+        );
+        relay.cancel(error);
+        reject(error);
+      }, timerDelay(timeoutMs));
+      outcome.finally(() => clearTimeout(timer)).then(resolve, reject);
+    });
+  }
+}
+
+/** The eras refuse this with different codes, and the client needs that of its own. */
+function checkTakesTask({ peer }: Call): void {
+  if (peer.takesTask) return;
+  throw new McpError(peer.traits.errors.taskRequired, 'This tool runs only as a task.', unsupported('tasks').data);
+}
+
+/** Some servers answer a method that they did not declare with silence. */
+function checkOffered({ description }: Remote, method: string): void {
+  if (!description.capabilities[method.slice(0, method.indexOf('/'))]) throw methodNotFound(method);
+}

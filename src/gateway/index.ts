@@ -1,0 +1,3 @@
+export type { UpstreamHealth } from './lanes.js';
+export type { UpstreamOptions } from './options.js';
+export { type Upstream, upstream } from './upstream.js';

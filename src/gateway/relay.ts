@@ -1,0 +1,149 @@
+import { Unanswered } from '../client/channel.js';
+import { Errand } from '../client/errand.js';
+import { OpenQuestions } from '../client/open-questions.js';
+import { ErrorCode, McpError, UnsupportedFeatureError } from '../protocol/errors.js';
+import { checkQuestion } from '../protocol/features.js';
+import type { JsonObject } from '../protocol/json.js';
+import type { Question, Result } from '../protocol/types.js';
+import type { Call } from '../server/calls/call.js';
+import { capabilitiesOf, ownerOf } from './callers.js';
+import type { Lane } from './lane.js';
+import type { Lanes } from './lanes.js';
+import type { Parking } from './parking.js';
+
+/** The request that is waiting for a relay's next result. */
+interface Round {
+  resolve(result: Result): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * One call on its way through the gateway. When a legacy upstream asks a modern client a question, it outlives the
+ * request that began it: that one ends with `input_required`, and the retry takes over as `call`.
+ */
+export class Relay extends Errand {
+  call: Call;
+  lane: Lane | undefined;
+  readonly #lanes: Lanes;
+  readonly #parking: Parking;
+  #round: Round | undefined;
+  #questions: OpenQuestions | undefined;
+  /** How the upstream's call ended, if no request was waiting then. */
+  #outcome: ((round: Round) => void) | undefined;
+  /** A question that the client cannot take, which explains a failure better than the upstream can. */
+  #untaken: McpError | undefined;
+
+  constructor(call: Call, lanes: Lanes, parking: Parking) {
+    super();
+    const { peer } = call;
+    this.call = call;
+    this.owner = ownerOf(call);
+    this.capabilities = capabilitiesOf(call);
+    this.info = peer.info;
+    this.logLevel = peer.canNotify ? peer.logLevel : undefined;
+    this.wantsProgress = peer.canNotify && peer.progressToken !== undefined;
+    this.#lanes = lanes;
+    this.#parking = parking;
+  }
+
+  get isAttended(): boolean {
+    return this.#round !== undefined;
+  }
+
+  /** Resolves with the result that `send` gets, or sooner with `input_required`. */
+  begin(send: () => Promise<Result>): Promise<Result> {
+    const round = this.#attend(this.call);
+    send().then(
+      (result) => this.#end(result.isError && this.#untaken ? undefined : result, this.#untaken),
+      (error) => this.#end(undefined, this.#untaken ?? error),
+    );
+    return round;
+  }
+
+  /** Goes on with the retry of a request that ended with `input_required`. */
+  resume(call: Call, inputResponses: unknown): Promise<Result> {
+    if (this.#round) throw new McpError(ErrorCode.RetryConflict, 'Another request has already resumed this call.');
+    const round = this.#attend(call);
+    this.#questions?.answer(inputResponses);
+    if (this.#outcome) this.#finish(this.#outcome);
+    else this.#showQuestions();
+    return round;
+  }
+
+  override hear(method: string, params: JsonObject): void {
+    const { progress, total, message } = params as { progress: number; total?: number; message?: string };
+    if (method === 'notifications/progress') this.call.progress(progress, total, message ?? undefined);
+    else this.call.offer(method, params);
+  }
+
+  override async ask(question: Question, signal: AbortSignal): Promise<JsonObject> {
+    const { peer } = this.call;
+    const wantsRoots = question.method === 'roots/list';
+    try {
+      checkQuestion(peer, question);
+    } catch (error) {
+      if (!(error instanceof UnsupportedFeatureError)) throw new McpError(ErrorCode.MethodNotFound, 'Method not found');
+      // Servers ask for roots on their own account too, and get by without them.
+      if (!wantsRoots) this.#untaken = error;
+      throw new McpError(ErrorCode.InvalidRequest, error.message);
+    }
+    if (wantsRoots && this.lane) this.#lanes.reserveForRoots(this.lane, this.owner);
+    if (peer.ask) return peer.ask(question, AbortSignal.any([signal, this.call.signal])).catch(passOnRefusal);
+    this.#parking.park(this);
+    this.#questions ??= new OpenQuestions();
+    // Questions that were sent together go out in one round.
+    setImmediate(() => this.#showQuestions());
+    return this.#questions.add(question, signal);
+  }
+
+  override cancel(reason: unknown): void {
+    super.cancel(reason);
+    this.#questions?.refuseAll(reason);
+  }
+
+  #attend(call: Call): Promise<Result> {
+    const { onAbort } = call;
+    const cancel = (): void => {
+      // A handler may have several calls on their way for one request.
+      onAbort?.();
+      if (this.call === call && this.#round) this.cancel(new Unanswered('The call was cancelled.'));
+    };
+    this.call = call;
+    call.onAbort = cancel;
+    return new Promise((resolve, reject) => {
+      this.#round = { resolve, reject };
+      if (call.aborted) cancel();
+    });
+  }
+
+  #showQuestions(): void {
+    const round = this.#round;
+    if (!round || !this.#questions?.size) return;
+    this.#round = undefined;
+    const { inputRequests } = this.#questions;
+    round.resolve({ resultType: 'input_required', inputRequests, requestState: this.#parking.ticketFor(this) });
+  }
+
+  #end(result: Result | undefined, error: unknown): void {
+    this.#outcome = (round) => (result ? round.resolve(result) : round.reject(error));
+    // An open question may be that of another call of the same client, so it still goes out.
+    this.#showQuestions();
+    if (this.#round) this.#finish(this.#outcome);
+  }
+
+  #finish(outcome: (round: Round) => void): void {
+    const round = this.#round as Round;
+    this.#round = undefined;
+    if (this.#questions) {
+      this.#parking.release(this);
+      this.#questions.refuseAll(new McpError(ErrorCode.InternalError, 'The call has ended.'));
+    }
+    outcome(round);
+  }
+}
+
+/** The upstream gets the error that the client answered with. */
+function passOnRefusal(error: Error): never {
+  const { code, message, data } = (error.cause ?? {}) as Partial<McpError>;
+  throw typeof code === 'number' && message ? new McpError(code, message, data) : error;
+}

@@ -1,0 +1,164 @@
+import { explainFailure } from '../client/reach.js';
+import { isUrlTarget } from '../client/target.js';
+import type { Awaitable } from '../protocol/awaitable.js';
+import type { Context } from '../protocol/context.js';
+import type { Dispatcher, DispatcherHost, McpRequest } from '../protocol/dispatcher.js';
+import { ErrorCode, McpError } from '../protocol/errors.js';
+import { resolveLimits } from '../protocol/limits.js';
+import {
+  isList,
+  methodNotFound,
+  objectParam,
+  resourceNotFound,
+  stringParam,
+  unknownName,
+} from '../protocol/methods.js';
+import type { Result } from '../protocol/types.js';
+import { Call } from '../server/calls/call.js';
+import { redacting, stderrLogger } from '../server/log.js';
+import { audit, outcomeOf } from './audit.js';
+import { Forwarder } from './forwarder.js';
+import type { UpstreamHealth } from './lanes.js';
+import { checkOptions, type UpstreamOptions } from './options.js';
+import { Policy } from './policy.js';
+
+/** Methods that act on a whole session, which is not one caller's to act on. */
+const SESSION_METHODS = /^(initialize$|resources\/(un)?subscribe$|(notifications|tasks|logging)\/)/;
+
+/** Another MCP server, as something to mount. It starts when serving does, and ends with it. */
+export class Upstream implements Dispatcher {
+  readonly #options: UpstreamOptions;
+  readonly #policy: Policy;
+  #forwarder: Forwarder | undefined;
+  #hosts = 0;
+  /** Serving has ended, and a call that is still on its way must not start it again. */
+  #closed = false;
+
+  constructor(options: UpstreamOptions) {
+    checkOptions(options);
+    this.#options = { ...options };
+    this.#policy = new Policy(options);
+  }
+
+  dispatch(request: McpRequest, ctx: Context): Awaitable<Result> {
+    if (!(ctx instanceof Call)) throw new TypeError('dispatch() needs the very ctx that a handler was given.');
+    const forwarder = this.#forwarder ?? this.#startFor(ctx);
+    const { method, params } = request;
+    switch (method) {
+      case 'tools/call':
+      case 'prompts/get':
+      case 'resources/read':
+        return this.#call(forwarder, request, ctx);
+      case 'completion/complete':
+        return this.#complete(forwarder, request, ctx);
+      case 'server/discover':
+        return forwarder.discover(ctx);
+      case 'subscriptions/listen':
+        return forwarder.listeners.serve(objectParam(params, 'notifications'), ctx);
+      case 'tasks/get':
+      case 'tasks/update':
+      case 'tasks/cancel':
+        return forwarder.serveTask(request, ctx);
+    }
+    if (isList(method)) return forwarder.list(method, params, ctx);
+    // An extension's method may reach what the policy hides, and there is no telling.
+    if (this.#policy.restricts || SESSION_METHODS.test(method)) throw methodNotFound(method);
+    return forwarder.relay(request, ctx);
+  }
+
+  open(host: DispatcherHost): void {
+    this.#closed = false;
+    // It may have been started by `ready()`, before it had a name or a logger.
+    if (this.#hosts++ === 0) Object.assign(this.#start(host).host, this.#describe(host));
+  }
+
+  async close(): Promise<void> {
+    this.#hosts = Math.max(0, this.#hosts - 1);
+    if (this.#hosts > 0) return;
+    const forwarder = this.#forwarder;
+    this.#forwarder = undefined;
+    this.#closed = true;
+    await forwarder?.close();
+  }
+
+  /** It holds none of the upstream's own words, since anyone may read `/health`. */
+  health(): UpstreamHealth {
+    const health = this.#forwarder?.lanes.health() ?? { state: 'idle' };
+    const error = health.state === 'up' && this.#forwarder?.lateLists.problem;
+    return error ? { ...health, state: 'down', error } : health;
+  }
+
+  /** Starts it if need be, and resolves once it is up or down. Here `error` ends with the upstream's own words. */
+  async ready(): Promise<UpstreamHealth> {
+    const { lanes } = this.#start({ prefix: '', logger: redacting(stderrLogger()), limits: resolveLimits() });
+    if (!lanes.failure) await lanes.settled();
+    const health = this.health();
+    return health.state === 'down' && lanes.failure ? { ...health, error: explainFailure(lanes.failure) } : health;
+  }
+
+  #start(host: DispatcherHost): Forwarder {
+    this.#forwarder ??= new Forwarder(this.#options, this.#policy, this.#describe(host));
+    return this.#forwarder;
+  }
+
+  /** It is not mounted, and a handler is using it. */
+  #startFor({ runtime: { logger, limits } }: Call): Forwarder {
+    if (this.#closed) throw new McpError(ErrorCode.Unavailable, 'The upstream has been closed.');
+    return this.#start({ prefix: '', logger, limits });
+  }
+
+  #describe({ prefix, logger, limits }: DispatcherHost): Forwarder['host'] {
+    const options = this.#options;
+    const name = prefix || (isUrlTarget(options) ? new URL(options.url).host : options.command.replace(/.*[/\\]/, ''));
+    return { name, logger, limits };
+  }
+
+  async #call(forwarder: Forwarder, request: McpRequest, call: Call): Promise<Result> {
+    const { method, params } = request;
+    const name = stringParam(params, method === 'resources/read' ? 'uri' : 'name');
+    const entry = { upstream: forwarder.host.name, method, name, startedAt: performance.now() };
+    let denied = false;
+    try {
+      denied = this.#policy.restricts && !(await this.#permits(forwarder, method, name, call));
+      if (denied) throw method === 'resources/read' ? resourceNotFound(name) : unknownName(kindOf(method), name);
+      const result = await forwarder.relay(request, call);
+      audit(call, entry, outcomeOf(result));
+      return result;
+    } catch (error) {
+      audit(call, entry, denied ? 'denied' : call.aborted ? 'cancelled' : 'error', error);
+      throw error;
+    }
+  }
+
+  async #complete(forwarder: Forwarder, request: McpRequest, call: Call): Promise<Result> {
+    const ref = objectParam(request.params, 'ref');
+    if (ref.type === 'ref/prompt') {
+      const name = stringParam(ref, 'name');
+      if (!(await this.#permits(forwarder, 'prompts/get', name, call))) throw unknownName('prompt', name);
+    } else if (!this.#policy.permitsName(stringParam(ref, 'uri'))) throw resourceNotFound(String(ref.uri));
+    // The gateway offers completion for all its upstreams, and this one may have none.
+    return forwarder.relay(request, call).catch((error) => {
+      if (error instanceof McpError && error.code === ErrorCode.MethodNotFound) return { completion: { values: [] } };
+      throw error;
+    });
+  }
+
+  async #permits(forwarder: Forwarder, method: string, name: string, call: Call): Promise<boolean> {
+    const policy = this.#policy;
+    if (!policy.restricts) return true;
+    if (method === 'resources/read') return policy.permitsUri(name);
+    if (!policy.permitsName(name)) return false;
+    const list = `${kindOf(method)}s/list` as const;
+    if (!policy.hasListed(list, name)) await forwarder.listAll(list, call);
+    return policy.hasListed(list, name);
+  }
+}
+
+function kindOf(method: string): 'tool' | 'prompt' {
+  return method === 'tools/call' ? 'tool' : 'prompt';
+}
+
+/** A server at a URL, or one to run as a child process, of any revision. */
+export function upstream(options: UpstreamOptions): Upstream {
+  return new Upstream(options);
+}

@@ -1,0 +1,22 @@
+import { isObject, type JsonObject } from './json.js';
+import { LIST_FIELDS, type ListMethod } from './methods.js';
+import type { Result } from './types.js';
+
+const MOST_PAGES = 10_000;
+export const MOST_ENTRIES = 100_000;
+
+/** The entries of every page of a list. A cursor that comes round again ends it. */
+export async function readPages(
+  method: ListMethod,
+  read: (params: JsonObject) => Promise<Result>,
+): Promise<JsonObject[]> {
+  const entries: JsonObject[] = [];
+  const cursors = new Set<unknown>();
+  for (let cursor: unknown; cursors.size < MOST_PAGES && entries.length < MOST_ENTRIES && !cursors.has(cursor); ) {
+    cursors.add(cursor);
+    const page = await read(cursor === undefined ? {} : { cursor });
+    for (const entry of [page[LIST_FIELDS[method]]].flat()) if (isObject(entry)) entries.push(entry);
+    cursor = page.nextCursor ?? undefined;
+  }
+  return entries;
+}

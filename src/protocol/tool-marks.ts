@@ -1,0 +1,18 @@
+import { isObject, type JsonObject } from './json.js';
+import { type MirroredArgument, mirroredArguments } from './mirrored-headers.js';
+
+const marks = new WeakMap<JsonObject, MirroredArgument[]>();
+
+/** The arguments that somebody else's tool wants repeated in headers. */
+export function marksOf(tool: JsonObject): MirroredArgument[] {
+  let found = marks.get(tool);
+  if (found) return found;
+  try {
+    found = isObject(tool.inputSchema) ? mirroredArguments(tool.inputSchema) : [];
+  } catch {
+    // Clients drop a tool with a bad mark, so there are no headers to send or to expect.
+    found = [];
+  }
+  marks.set(tool, found);
+  return found;
+}

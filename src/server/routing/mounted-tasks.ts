@@ -1,0 +1,74 @@
+/** Tasks that a mounted dispatcher keeps itself, as an upstream does. The store knows nothing of them. */
+import { ignore, waitAtMost } from '../../protocol/awaitable.js';
+import type { McpRequest } from '../../protocol/dispatcher.js';
+import { ErrorCode, McpError } from '../../protocol/errors.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
+import { unknownName } from '../../protocol/methods.js';
+import { hasEnded, type Result, type TaskStatus } from '../../protocol/types.js';
+import { AgingMap } from '../../store/aging-map.js';
+import type { Call } from '../calls/call.js';
+import type { Runtime } from '../runtime.js';
+import type { Mount } from './mount.js';
+import type { MountedResources } from './resources.js';
+
+const SHORTEST_POLL_MS = 50;
+const MOST_LISTED = 100;
+
+type GetTask = (taskId: string) => Promise<Result>;
+
+/** The ids that each session has been given, since only a session can ask for a list of them. */
+const given = new WeakMap<Runtime, AgingMap<string[]>>();
+
+/** Each mount is asked in turn, and knows its own ids. */
+export async function serveMountedTask(
+  request: McpRequest,
+  mounts: readonly Mount[],
+  resources: MountedResources,
+  call: Call,
+): Promise<Result> {
+  const unknown = unknownName('task', String(request.params.taskId));
+  let refusal: McpError | undefined;
+  for (const mount of mounts) {
+    try {
+      const task = await mount.forward(request, call);
+      return isObject(task.result) ? { ...task, result: await resources.relink(mount, task.result, call) } : task;
+    } catch (error) {
+      if (!(error instanceof McpError)) throw error;
+      if (error.code === ErrorCode.MethodNotFound || error.message === unknown.message) continue;
+      if (error.code !== ErrorCode.InvalidParams) throw error;
+      refusal ??= error;
+    }
+  }
+  throw refusal ?? unknown;
+}
+
+export function noteMountedTask({ taskId }: Result, { runtime, sessionId }: Call): void {
+  if (sessionId === undefined) return;
+  const sessions = given.get(runtime) ?? new AgingMap<string[]>();
+  given.set(runtime, sessions);
+  sessions.set(sessionId, [...(sessions.get(sessionId) ?? []), String(taskId)].slice(-MOST_LISTED));
+  sessions.trim(Math.ceil(runtime.limits.tasks / MOST_LISTED));
+}
+
+export async function listMountedTasks(get: GetTask, { runtime, sessionId = '' }: Call): Promise<JsonObject[]> {
+  const tasks = await Promise.all((given.get(runtime)?.get(sessionId) ?? []).map((id) => get(id).catch(ignore)));
+  return tasks.filter(isObject);
+}
+
+/** Looks at a task as often as it asks to be looked at, and tells each change. A legacy one need not tell any itself. */
+export async function pollTask(
+  first: Result,
+  get: GetTask,
+  tell: (task: Result) => unknown,
+  call: Call,
+): Promise<void> {
+  for (let task = first; !hasEnded(task.status as TaskStatus); ) {
+    const pollMs = Number(task.pollIntervalMs) || call.runtime.limits.taskPollMs;
+    await waitAtMost(Math.max(pollMs, SHORTEST_POLL_MS), undefined, call.signal);
+    const before = task;
+    task = await get(String(first.taskId)).catch((error) =>
+      error?.code === ErrorCode.InvalidParams ? Promise.reject(error) : before,
+    );
+    if (JSON.stringify(task) !== JSON.stringify(before)) tell(task);
+  }
+}
