@@ -1,0 +1,143 @@
+/** Holds many streams open through many mixed calls, and fails on a wrong answer, a missing refusal or a rising heap. */
+import assert from 'node:assert/strict';
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { parseArgs } from 'node:util';
+import { Client, ERAS } from './client.mjs';
+import { EXCESSES, fillUp, readSlowly, until } from './excess.mjs';
+import { echo, MOVES, push, sent } from './traffic.mjs';
+
+const MiB = 1024 * 1024;
+const DEFAULTS = { streams: 5000, calls: 500_000, concurrency: 64, 'heap-mb': 320, 'growth-mb': 2, seed: 1 };
+const ROUNDS = 24;
+/** Places for sessions, and twice as many for streams, beyond those that the clients hold. */
+const ROOM = 300;
+/** Anything that takes this long is taken to be lost. */
+const PATIENCE_MS = 60_000;
+
+const flags = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: `${value}` }]);
+const { values } = parseArgs({ options: Object.fromEntries(flags) });
+const settings = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, Number(value)]));
+for (const [name, value] of Object.entries(settings)) assert.ok(value > 0, `--${name} takes a number above zero`);
+assert.ok(settings.streams >= 2 * (settings.concurrency + ERAS.length), 'Raise --streams, or lower --concurrency');
+
+const eras = Array.from({ length: settings.streams }, (_, index) => ERAS[index % ERAS.length]);
+const limits = {
+  sessions: eras.filter((era) => era !== 'modern').length + ROOM,
+  streams: settings.streams + 2 * ROOM,
+  requests: 1000,
+  inputBytes: 64 * MiB,
+  outputBytes: 64 * MiB,
+  bodyMs: 5000,
+  questionMs: 30_000,
+};
+
+const child = fork(new URL('server.mjs', import.meta.url), [JSON.stringify(limits)], {
+  execArgv: ['--expose-gc', `--max-old-space-size=${settings['heap-mb']}`],
+});
+const died = (code, signal) => assert.fail(`The server ended with ${signal ?? code}`);
+child.on('exit', died);
+const port = Number(new URL((await once(child, 'message'))[0].url).port);
+const asked = [];
+child.on('message', ({ id, reply }) => asked[id](reply));
+const ask = (command, args) => new Promise((resolve) => child.send({ id: asked.push(resolve) - 1, command, args }));
+const site = { port, limits, ask };
+
+let seed = settings.seed;
+function pick(count) {
+  seed = (seed * 48_271) % 0x7fffffff;
+  return seed % count;
+}
+
+const underway = new Set();
+setInterval(() => {
+  for (const { what, since } of underway) assert.ok(Date.now() - since < PATIENCE_MS, `${what} never finished`);
+}, 1000).unref();
+
+async function watch(what, work) {
+  const entry = { what, since: Date.now() };
+  underway.add(entry);
+  try {
+    await work();
+  } catch (cause) {
+    throw new Error(`${what} failed`, { cause });
+  }
+  underway.delete(entry);
+}
+
+const inParallel = (work) => Promise.all(Array.from({ length: settings.concurrency }, work));
+const clients = eras.map((era, index) => new Client(port, era, `${index}`, `user-${index % 100}`));
+let nonces = 0;
+
+function play(move, client) {
+  return watch(`${move.name} (${client.era} client ${client.name})`, async () => {
+    assert.deepEqual(client.stream?.unread ?? [], [], 'A message came that was not for this client');
+    await move(client, `n${nonces++}`);
+  });
+}
+
+function everyClient(move) {
+  const waiting = [...clients];
+  return inParallel(async () => {
+    while (waiting.length > 0) await play(move, waiting.pop());
+  });
+}
+
+/** Good calls run until the round's share has been sent and its misbehaving clients have been dealt with. */
+async function playRound(round) {
+  const free = [...clients];
+  const take = (index) => free.splice(index, 1)[0];
+  const slow = ERAS.map((era) => take(free.findIndex((client) => client.era === era)));
+  const [name, exceed] = Object.entries(EXCESSES)[round % Object.keys(EXCESSES).length];
+  let misbehaving = true;
+  async function misbehave() {
+    for (const client of slow) await watch(`A slow ${client.era} reader`, () => readSlowly(client, site));
+    await watch(`Going past ${name}`, () => exceed(site));
+    misbehaving = false;
+  }
+  const share = (settings.calls * (round + 1)) / ROUNDS;
+  // One worker is enough to show that calls go on, and keeps the total near the number asked for.
+  const behave = inParallel(async (_, worker) => {
+    while (sent.calls < share || (misbehaving && worker === 0)) {
+      const client = take(pick(free.length));
+      await play(MOVES[pick(MOVES.length)], client);
+      free.push(client);
+    }
+  });
+  await Promise.all([misbehave(), behave]);
+  await watch('Aborting the cancelled calls', () => until(async () => (await ask('counts')).hanging === 0));
+  return name;
+}
+
+const megabytes = (bytes) => (bytes / MiB).toFixed(1);
+const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
+const started = Date.now();
+
+await everyClient(async function connect(client) {
+  assert.equal(await client.connect(), undefined);
+});
+console.log(`${clients.length} streams are open; the server holds ${megabytes((await ask('sample')).held)} MiB`);
+
+const samples = [];
+for (let round = 0; round < ROUNDS; round++) {
+  const limit = await playRound(round);
+  const { held, rss } = await ask('sample');
+  samples.push(held);
+  console.log(`${sent.calls} calls: holds ${megabytes(held)} MiB, resident ${megabytes(rss)} MiB; refused ${limit}`);
+}
+
+await everyClient(push);
+await watch('Filling the server', () => fillUp(site, ROOM, () => everyClient(echo)));
+const { complaints, slowReaderBytes } = await ask('counts');
+assert.deepEqual(complaints, [], 'The server logged a failure');
+
+// The bounded tables fill up during the first third.
+const third = ROUNDS / 3;
+const [middle, last] = [median(samples.slice(third, 2 * third)), median(samples.slice(2 * third))];
+console.log(`Held ${megabytes(middle)} MiB in the middle third and ${megabytes(last)} MiB in the last`);
+assert.ok(last - middle <= settings['growth-mb'] * MiB, 'The heap is not level');
+
+child.off('exit', died).kill('SIGTERM');
+await watch('Shutting down', async () => assert.deepEqual(await once(child, 'exit'), [0, null]));
+const seconds = Math.round((Date.now() - started) / 1000);
+console.log(`Passed: ${clients.length} streams, ${sent.calls} calls, ${slowReaderBytes} slow readers, ${seconds} s`);
