@@ -297,6 +297,28 @@ describe.each(['session', 'sse'])('a legacy id (%s)', (era) => {
   });
 });
 
+describe.each(['2025-06-18', '2025-11-25'])('a retry at %s', (revision) => {
+  test('is asked the questions of the call that it waits for, also one that went out on the lost stream', async () => {
+    const { server, url } = await serve();
+    const ask = vi.fn(async (_, ctx) => {
+      const first = await ctx.elicit('First name?', z.object({ name: z.string() }));
+      const last = await ctx.elicit('Last name?', z.object({ name: z.string() }));
+      return `${first.content.name} ${last.content.name}`;
+    });
+    server.tool('ask', ask);
+    const caller = await dial(url, 'session', { revision });
+    const lost = caller.start('ask', {}, { id: 1 });
+    await until(() => lost.messages.length).toBe(1);
+    await drop(caller, lost);
+    const retry = caller.start('ask', {}, { id: 1 });
+    for (const [index, name] of ['Ada', 'Lovelace'].entries()) {
+      await until(() => retry.messages.length).toBe(index + 1);
+      await caller.post({ id: retry.messages[index].id, result: { action: 'accept', content: { name } } });
+    }
+    expect([textOf(await retry.answer), ask.mock.calls.length]).toEqual(['Ada Lovelace', 1]);
+  });
+});
+
 describe('a session that gives every request one id', () => {
   test('gets an undelivered answer once, even if a retry was dropped too, and its next call runs', async () => {
     const served = await bank();

@@ -49,6 +49,10 @@ function withoutRounds(message: RequestMessage): RequestMessage {
 class LegacyExchange extends Exchange {
   readonly #session: Session;
   #fingerprint: string | undefined;
+  /** The frames of the questions that wait for an answer. */
+  #openQuestions: Set<string> | undefined;
+  /** The newest retry that waits for this call. */
+  #retry: LegacyExchange | undefined;
 
   constructor(edge: Edge, session: Session, message: RequestMessage, origin: Origin, outlet: Outlet) {
     super(edge, session.link, withoutRounds(message), origin, outlet);
@@ -96,6 +100,22 @@ class LegacyExchange extends Exchange {
     return { key, fingerprint: '', onlyUndelivered: reusesIds };
   }
 
+  /** A client that retries has given up the first response, so the call's questions must come on this one. */
+  joinRunning(): void {
+    const { transport, reusesIds } = this.#session.record;
+    if (transport !== 'http') return;
+    for (const first of this.#session.exchangesWith(this.requestId) as LegacyExchange[]) {
+      const isRepeated = first.call.claim !== undefined && first.#fingerprint === this.#fingerprint;
+      if (!isRepeated || first.answered || (reusesIds && first.connected)) continue;
+      first.#retry = this;
+      for (const frame of first.#openQuestions ?? []) this.#sendOnResponse(frame);
+    }
+  }
+
+  #sendOnResponse(frame: string): boolean {
+    return [this.#retry, this].some((each) => each?.answered === false && each.outlet.send(frame));
+  }
+
   async ask(question: Question, signal: AbortSignal): Promise<JsonObject> {
     const session = this.#session;
     const { rootsVersion, record } = session;
@@ -103,8 +123,11 @@ class LegacyExchange extends Exchange {
     const wantsRoots = question.method === 'roots/list';
     if (wantsRoots && record.roots) return { roots: structuredClone(record.roots) };
     const params = downgradeQuestion(question, this.traits, runtime.newId);
-    const send = (frame: string): boolean =>
-      (!this.answered && this.outlet.send(frame)) || (session.send?.(frame) ?? false);
+    let asked: string | undefined;
+    const send = (frame: string): boolean => {
+      asked ??= frame;
+      return this.#sendOnResponse(frame) || (session.send?.(frame) ?? false);
+    };
     const asking = session.ask(question.method, params, send, signal);
     if (!asking) {
       if (!session.stored || !this.outlet.streams) throw new UnsupportedFeatureError(question.method);
@@ -112,7 +135,9 @@ class LegacyExchange extends Exchange {
       this.cancel('The connection went before a question could be sent.');
       throw this.call.abortReason;
     }
-    const answer = await asking;
+    this.#openQuestions ??= new Set();
+    const open = this.#openQuestions.add(asked as string);
+    const answer = await asking.finally(() => open.delete(asked as string));
     const keep = wantsRoots && Array.isArray(answer.roots) && rootsVersion === session.rootsVersion;
     if (keep && JSON.stringify(answer).length <= runtime.limits.sessionBytes) {
       await session.update(() => ({ roots: structuredClone(answer.roots as Root[]) }));

@@ -81,6 +81,11 @@ export class Session implements Occupant {
     return this.#standing?.send;
   }
 
+  /** The requests being served here that have this id. */
+  exchangesWith(id: RequestId): Exchange[] {
+    return [...this.#exchanges].filter(({ requestId }) => requestId === id);
+  }
+
   /** Between `enter` and `leave`, the session is not idle. */
   enter(exchange?: Exchange): void {
     if (exchange) this.#exchanges.add(exchange);
@@ -132,7 +137,7 @@ export class Session implements Occupant {
       case 'ended':
         return this.end();
       case 'cancel':
-        for (const exchange of [...this.#exchanges]) if (exchange.requestId === event.requestId) exchange.cancel();
+        for (const exchange of this.exchangesWith(event.requestId)) exchange.cancel();
         return;
       case 'response':
         return this.#answer(event.response);

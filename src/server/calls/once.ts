@@ -18,6 +18,8 @@ export interface Claimant extends Peer {
   /** An answer sent now would find its connection open. */
   readonly connected: boolean;
   whenAnswered(): Promise<void>;
+  /** It is about to wait for the call that it repeats. */
+  joinRunning?(): void;
 }
 
 /** Call this after access has been checked, and just before the tool would run. */
@@ -61,6 +63,7 @@ function claimAndRun(call: Call, claim: ClaimRequest, run: Run): Awaitable<Resul
         call.replay = outcome.answer;
         return replay(outcome.answer);
       case 'running':
+        peer.joinRunning?.();
         return Promise.race([outcome.settled, peer.whenAnswered()]).then(() => once(call, run));
       default:
         throw refusal(outcome.status, call.state !== undefined);
