@@ -124,6 +124,22 @@ describeWithRedis('trouble with Redis', (redisServer) => {
     await taskReaches((await fleet.start('b')).url, taskId, 'completed');
   });
 
+  test('when it loses its data, what was running is let go, and new work is served', async () => {
+    const fleet = fleetOn(redisServer);
+    const [a, b] = [await fleet.start('a'), await fleet.start('b')];
+    const release = fleet.holdAt('pick');
+    const taskId = await startTask(a.url, 'ship');
+    const session = await openSession(a.url);
+    const stream = await session.get(a.url);
+    await fleet.reached('pick');
+    await redisServer.client.flushall();
+    await Promise.all([fleet.reached('ship aborted'), stream.ended]);
+    release();
+    expect((await askModern(b.url, 'tasks/get', { taskId })).error.code).toBe(-32602);
+    expect((await session.post(b.url, PING)).status).toBe(404);
+    await taskReaches(a.url, await startTask(b.url, 'ship'), 'completed');
+  });
+
   test('when it is full, requests that would store more get 503', async () => {
     const { url } = await fleetOn(redisServer).start('a');
     await redisServer.client.config('SET', 'maxmemory', '1');
