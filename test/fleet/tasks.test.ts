@@ -187,6 +187,28 @@ describeBothStores('tasks', (newStore) => {
       expect(second.result.taskId).toBe(first.result.taskId);
     });
 
+    test('show the newest of a flood of progress, and are not aborted by progress that comes too late', async () => {
+      const { server, url } = await serve();
+      const finish = gate();
+      const contexts = [];
+      server.tool('chatty', { task: 'required' }, async (_, ctx) => {
+        contexts.push(ctx);
+        for (let done = 1; done <= 10_000; done++) await ctx.progress(done);
+        await finish.opened;
+        for (const done of [10_001, 10_002]) ctx.progress(done);
+        return 'done';
+      });
+      const tasks = await modernTasks(url);
+      const id = await start(tasks, 'chatty');
+      await reaches(tasks, id, { statusMessage: '10000' });
+      finish.open();
+      await tasks.waitFor(id);
+      contexts[0].progress(10_003);
+      await reaches(tasks, await start(tasks, 'endless'), { statusMessage: '1 of 10' });
+      expect((await tasks.get(id)).statusMessage).toBeUndefined();
+      expect(contexts[0].signal.aborted).toBe(false);
+    });
+
     test("end at the tool's timeout", async () => {
       const { server, url } = await serve();
       server.tool('stuck', { task: 'required', timeoutMs: 20 }, () => new Promise(() => {}));

@@ -76,7 +76,11 @@ async function awaitResult(
       // This client cannot answer twice, so its refusal or bad answer is final. After a lost connection it can.
       const final = !(error instanceof McpError) || error.code === ErrorCode.InvalidParams;
       if (signal.aborted || !final) throw error;
-      await call.runtime.tasks.failQuestion(taskId, key, call.toError(error));
+      const { tasks } = call.runtime;
+      if (await tasks.find(taskId, call)) return tasks.failQuestion(taskId, key, call.toError(error));
+      // An upstream's task cannot be failed from here.
+      await send('tasks/cancel');
+      throw error;
     }
   }
   try {

@@ -16,6 +16,7 @@ type Change = (task: TaskRecord) => Partial<TaskRecord>;
 
 /** A task that kills its worker must not go on killing one replica after another. */
 const MOST_FRUITLESS_RUNS = 10;
+const STATUS_GAP_MS = 100;
 const STORE_RETRY_MS = 250;
 /** A lock lost to an outage is noticed just as the store returns, a moment before a write can get through. */
 const TRIES_AFTER_STOP = 4;
@@ -39,7 +40,9 @@ class Run {
   /** The task was cancelled or is another's now, so nothing that the handler returns counts. */
   readonly #abandoned = deferred<undefined>();
   #writes: Promise<unknown> = Promise.resolve();
-  #unwrittenStatus: string | undefined;
+  /** Set while statuses are being written. */
+  #newestStatus: string | undefined;
+  #over = false;
 
   constructor(service: Service, task: TaskRecord, stop: AbortSignal) {
     const { params, requestId, revision, capabilities, client, auth } = task.call;
@@ -84,6 +87,7 @@ class Run {
     try {
       const handled = this.#handle().finally(() => call.link.release());
       const outcome = await Promise.race([this.#abandoned.promise, handled]);
+      this.#over = true;
       if (outcome) {
         await this.#write(outcome).catch((error: unknown) => {
           if (!hasCode(error, ErrorCode.LimitExceeded)) throw error;
@@ -108,11 +112,12 @@ class Run {
       call.journal = new Journal(call, journal === undefined ? undefined : JSON.parse(journal));
       const result: Result = JSON.parse(JSON.stringify(await runWithAnswers(call, inputResponses)));
       if (result.resultType !== 'input_required') return (task) => completed(task, result, call.wrapsOutput, limits);
+      const newest = this.#newestStatus;
       const changes = waiting(result.inputRequests as Record<string, Question>, call.journal.serialize(), limits);
       return (task) => ({
         ...changes,
         progressedIn: attempt,
-        statusMessage: this.#unwrittenStatus ?? task.statusMessage,
+        statusMessage: newest ?? task.statusMessage,
       });
     } catch (thrown) {
       const error = call.toError(thrown);
@@ -120,20 +125,22 @@ class Run {
     }
   }
 
-  /** However fast progress comes, at most one write of it is waiting. */
   #report(message: string): void {
-    const queued = this.#unwrittenStatus !== undefined;
-    this.#unwrittenStatus = asStatus(message);
-    if (queued) return;
-    let statusMessage: string | undefined;
-    this.#write(() => {
-      statusMessage = this.#unwrittenStatus;
-      return { statusMessage };
-    }).then(() => {
-      const newest = this.#unwrittenStatus;
-      this.#unwrittenStatus = undefined;
-      if (newest !== undefined && statusMessage !== undefined && newest !== statusMessage) this.#report(newest);
-    }, ignore);
+    const writing = this.#newestStatus !== undefined;
+    this.#newestStatus = asStatus(message);
+    if (!writing) void this.#writeStatuses();
+  }
+
+  /** A write costs the whole record, so however fast progress comes, only the newest is written now and then. */
+  async #writeStatuses(): Promise<void> {
+    let written: string | undefined;
+    while (!this.#over && written !== this.#newestStatus) {
+      const statusMessage = this.#newestStatus;
+      await this.#write(() => ({ statusMessage })).catch(ignore);
+      written = statusMessage;
+      await waitAtMost(STATUS_GAP_MS);
+    }
+    this.#newestStatus = undefined;
   }
 
   /** Writes in order, and only while this run is the task's latest. */
