@@ -1,0 +1,66 @@
+import { isObject, type JsonObject, quote } from '../protocol/json.js';
+import { propertiesOf } from '../server/schemas/walk.js';
+import { argumentsFor, readArguments } from './arguments.js';
+import { Exit } from './exit.js';
+import { misuse, readCommandLine } from './flags.js';
+import { describeProgress, describeResult } from './results.js';
+import { readTarget } from './target.js';
+import { oneLine, print, printJson, say, status } from './terminal.js';
+import { CLIENT_FLAGS, type Visit, visit } from './visit.js';
+
+const MOST_SUGGESTIONS = 10;
+
+export async function call(args: string[]): Promise<number> {
+  const { flags, words, program } = readCommandLine('call', args, CLIENT_FLAGS);
+  const target = program ?? words.shift();
+  const wanted = words.shift();
+  if (!target || !wanted) throw misuse('call', 'Give a target, and the name of a tool.');
+  const place = readTarget(target, flags.header);
+  const given = await readArguments(words);
+
+  return visit({ place, flags, tool: wanted }, async (visit) => {
+    const { name, inputSchema } = await findTool(visit, wanted);
+    const sent = argumentsFor(given, inputSchema);
+    warnOfStrangers(sent, inputSchema);
+    const result = await visit.client.callTool(
+      { name: String(name), arguments: sent },
+      { signal: visit.signal, onprogress: flags.quiet ? undefined : (progress) => status(describeProgress(progress)) },
+    );
+    const readable = describeResult(result);
+    if (flags.json) printJson(result);
+    else if (result.isError) say(readable || 'The tool failed, and did not say why.');
+    else if (readable) print(readable);
+    return result.isError ? Exit.ToolError : Exit.Success;
+  });
+}
+
+/** One that is not listed is still tried, since a server may answer to more than it shows. */
+async function findTool({ client, entries, signal }: Visit, wanted: string): Promise<JsonObject> {
+  signal.throwIfAborted();
+  const tools = ((await client.listTools()).tools as unknown[]).filter(isObject);
+  // With one entry, its prefix goes without saying.
+  const names = entries?.length === 1 ? [wanted, `${entries[0]?.prefix}__${wanted}`] : [wanted];
+  const found = names.map((name) => tools.find((tool) => tool.name === name)).find(Boolean);
+  if (found) return found;
+  const down = entries?.find(({ health }) => health.state !== 'up');
+  if (down) throw new Error(`${quote(down.name)} is down: ${down.health.error}`);
+  const listed = tools.map(({ name }) => oneLine(name));
+  const plain = (name: string): string => name.toLowerCase().replace(/[_.-]/g, '');
+  const alike = listed.filter((name) => plain(name).includes(plain(wanted)));
+  const shown = alike.length > 0 ? alike : listed;
+  const more = shown.length > MOST_SUGGESTIONS ? ', …' : '';
+  say(
+    `dragoman: ${quote(wanted)} is not listed. There is: ${shown.slice(0, MOST_SUGGESTIONS).join(', ') || 'no tool'}${more}`,
+  );
+  return { name: wanted };
+}
+
+/** Most servers drop an argument that they do not know, so a slip of the finger would pass unseen. */
+function warnOfStrangers(sent: JsonObject, schema: unknown): void {
+  if (!isObject(schema) || schema.additionalProperties || schema.patternProperties) return;
+  const known = Object.keys(propertiesOf(schema));
+  const strangers = known.length > 0 ? Object.keys(sent).filter((name) => !known.includes(name)) : [];
+  for (const name of strangers) {
+    say(`dragoman: warning: The tool has no argument ${quote(name)}. It takes ${oneLine(known.join(', '))}.`);
+  }
+}

@@ -1,0 +1,14 @@
+export const Exit = {
+  Success: 0,
+  /** The tool ran and reported an error. */
+  ToolError: 1,
+  /** The command line or the file is wrong. */
+  Mistake: 2,
+  /** A server could not be reached or served, refused the request, or took too long. */
+  Failure: 3,
+} as const;
+
+/** Something that the person at the keyboard has to put right. */
+export class Mistake extends Error {
+  override name = 'Mistake';
+}

@@ -1,0 +1,36 @@
+import { type ParseArgsConfig, parseArgs } from 'node:util';
+import { messageOf } from '../protocol/errors.js';
+import { Mistake } from './exit.js';
+import type { Command } from './help.js';
+
+type Options = NonNullable<ParseArgsConfig['options']>;
+
+export type Flags<Known extends Options> = ReturnType<typeof parseArgs<{ options: Known }>>['values'];
+
+export interface CommandLine<Known extends Options> {
+  flags: Flags<Known>;
+  words: string[];
+  /** All that follows `--`. */
+  program: string[] | undefined;
+}
+
+export function misuse(command: Command, problem: string): Mistake {
+  return new Mistake(`${problem} See "dragoman ${command} --help".`);
+}
+
+export function readCommandLine<Known extends Options>(
+  command: Command,
+  args: string[],
+  options: Known,
+): CommandLine<Known> {
+  const end = args.includes('--') ? args.indexOf('--') : args.length;
+  try {
+    const { values, positionals } = parseArgs({ args: args.slice(0, end), options, allowPositionals: true });
+    const program = end < args.length ? args.slice(end + 1) : undefined;
+    return { flags: values as Flags<Known>, words: positionals, program };
+  } catch (error) {
+    // Node goes on with advice about `--`, which means something else here.
+    const [problem] = messageOf(error).split(/\.(?:\s|$)/);
+    throw misuse(command, `${problem}.`);
+  }
+}

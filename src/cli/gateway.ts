@@ -1,0 +1,91 @@
+import { ignore } from '../protocol/awaitable.js';
+import type { Logger, LogMethod } from '../protocol/logger.js';
+import type { Running } from '../protocol/transport.js';
+import { stderrLogger } from '../server/log.js';
+import type { Server } from '../server/server.js';
+import { type HttpOptions, http } from '../transports/node-http.js';
+import { stdio } from '../transports/stdio.js';
+import type { Config } from './config/config.js';
+import { Exit } from './exit.js';
+import { misuse, readCommandLine } from './flags.js';
+import { HTTP_FLAGS, httpOptions } from './http-flags.js';
+import { count, oneLine, say } from './terminal.js';
+import { describeHealth, loadConfig, type Mounted, mountAll } from './upstreams.js';
+
+const FLAGS = {
+  ...HTTP_FLAGS,
+  stdio: { type: 'boolean' },
+  only: { type: 'string', multiple: true },
+  quiet: { type: 'boolean', short: 'q' },
+} as const;
+
+/** How long an upstream may take before the report says that it is being waited for. */
+const SLOW_START_MS = 5000;
+
+export async function gateway(args: string[]): Promise<number> {
+  const { flags, words, program } = readCommandLine('gateway', args, FLAGS);
+  const [path] = words;
+  if (!path || words.length > 1 || program) throw misuse('gateway', 'The gateway takes one configuration file.');
+  const forHttp = Object.keys(HTTP_FLAGS).find((name) => name in flags);
+  if (flags.stdio && forHttp) throw misuse('gateway', `--${forHttp} is for HTTP, and does not go with --stdio.`);
+
+  const options = flags.stdio ? undefined : await httpOptions(flags);
+  const config = await loadConfig(path, { only: flags.only }, !flags.stdio);
+  const logger = stderrLogger(flags.quiet ? 'warn' : 'info');
+  const { server, mounted } = mountAll(path, config, process.stderr.isTTY ? withoutFirstStates(logger) : logger);
+  const running = options ? await listen(server, options) : await server.serve(stdio());
+  // Children have process groups of their own, so a terminal that closes does not end them.
+  process.on('SIGHUP', () => running.close());
+  say(`Serving ${count(mounted.length, 'server')} from ${path} ${running.url ? `at ${running.url}` : 'on stdio'}`);
+  report(config, mounted).catch(ignore);
+  await running.closed;
+  return Exit.Success;
+}
+
+async function listen(server: Server, options: HttpOptions): Promise<Running> {
+  try {
+    return await server.serve(http(options));
+  } catch (error) {
+    const { host, port } = options;
+    const reasons: Record<string, string> = {
+      EADDRINUSE: `Port ${port} on ${host} is in use. Choose another with --port.`,
+      EACCES: `You may not listen on port ${port}. Choose another with --port.`,
+      EADDRNOTAVAIL: `${host} is not an address of this machine. Choose another with --host.`,
+    };
+    const reason = reasons[String((error as NodeJS.ErrnoException).code)];
+    throw reason ? new Error(reason) : error;
+  }
+}
+
+/** A person learns each upstream's first state from the report. A program that reads the log needs its line too. */
+function withoutFirstStates(logger: Logger): Logger {
+  const seen = new Set<unknown>();
+  const filtered =
+    (log: LogMethod): LogMethod =>
+    (fields, message) => {
+      if (/^An upstream is (?:up|down)$/.test(message) && !seen.has(fields.upstream)) seen.add(fields.upstream);
+      else log(fields, message);
+    };
+  return { ...logger, info: filtered(logger.info), warn: filtered(logger.warn) };
+}
+
+/** A line for each entry, as soon as its fate is known. */
+async function report({ skipped }: Config, mounted: Mounted[]): Promise<void> {
+  const width = Math.max(...[...mounted, ...skipped].map(({ name }) => oneLine(name).length));
+  const line = (state: string, name: string, detail: string): void =>
+    say(`  ${state.padEnd(8)} ${oneLine(name).padEnd(width)}  ${detail.trim().replaceAll('\n', '\n    ')}`);
+  for (const { name, reason } of skipped) line('skipped', name, reason);
+  const states = await Promise.all(
+    mounted.map(async ({ name, upstream }) => {
+      const slow = setTimeout(() => line('waiting', name, 'no answer yet'), SLOW_START_MS);
+      const health = await upstream.ready();
+      clearTimeout(slow);
+      // One that is neither was cut short by the end of the gateway.
+      if (health.state === 'up' || health.state === 'down') line(health.state, name, describeHealth(health));
+      return health.state;
+    }),
+  );
+  if (states.includes('idle')) return;
+  const up = states.filter((state) => state === 'up').length;
+  say(`${up} of ${mounted.length} up.${up < mounted.length ? ' The rest will join when they recover.' : ''}`);
+}

@@ -1,0 +1,117 @@
+export const OVERVIEW = `Serve many MCP servers as one, and use any of them from a terminal.
+
+Usage:
+  dragoman gateway FILE [--port N | --stdio]
+  dragoman list TARGET
+  dragoman call TARGET TOOL [arguments]
+
+FILE is the configuration of Claude Desktop, Cursor or VS Code.
+TARGET is a URL, a command in quotes, or such a file.
+
+Examples:
+  dragoman gateway ~/.cursor/mcp.json --port 3000
+  dragoman list http://localhost:3000/mcp
+  dragoman call "node server.js" greet name=Ada
+
+Run "dragoman COMMAND --help" for options, and "dragoman --version" for the version.`;
+
+const TARGETS = `TARGET is a URL, a command in quotes, or the configuration file of Claude
+Desktop, Cursor or VS Code. A command may instead come last, after --.`;
+
+const CLIENT_OPTIONS = `  --json               Print the server's own JSON
+  -H, --header 'N: V'  Send a header to a URL. In single quotes, \${VAR} is read
+                       from the environment and stays out of \`ps\`
+  --only NAME          Use only this entry of a file (repeatable)
+  --root FOLDER        Offer the server this folder as a root (repeatable)
+  --timeout SECONDS    Give up after this long
+  --verbose            Show all of the server's logs and standard error
+  -q, --quiet          Show no progress and no logs`;
+
+const EXIT_CODES = `Exit codes: 0 success, 1 the tool reported an error, 2 a mistake in the command
+line or the file, 3 a server was unreachable, refused or took too long.`;
+
+export const HELP = {
+  gateway: `Serve the servers in FILE as one. Their tools and prompts appear as entry__name.
+
+Usage:
+  dragoman gateway FILE [options]
+
+FILE is the configuration of Claude Desktop, Cursor or VS Code, with
+"mcpServers" or "servers". An entry may add "prefix", "allow" and "deny".
+
+Options:
+  --stdio                Serve on standard input and output, not HTTP
+  --only NAME            Serve only this entry (repeatable)
+  -q, --quiet            Leave out audit lines and the servers' standard error
+
+HTTP options:
+  --port N               Default 3000; 0 takes a free port
+  --host ADDRESS         Default 127.0.0.1
+  --path PATH            Default /mcp
+  --legacy-sse           Also serve /sse, for clients of 2024-11-05
+  --allow-host NAME      A name that clients reach it by (repeatable)
+  --allow-origin ORIGIN  A site whose pages may call it (repeatable)
+  --rate-limit N/UNIT    Requests a caller may make, as in 600/min, 10/s, 50/15s
+  --address-header NAME  Where your proxy puts the address of the client
+  --token-env VARIABLE   Require the bearer token in this variable (repeatable)
+  --issuer URL           Require a JWT from this issuer,
+  --audience URL           for this audience,
+  --jwks-url URL           with keys from here, if the issuer does not say,
+  --scope NAME             and with this scope (repeatable)
+  --no-auth              Serve beyond this machine with no token
+
+Examples:
+  dragoman gateway ~/.cursor/mcp.json
+  dragoman gateway .vscode/mcp.json --stdio --only github --only files
+  dragoman gateway mcp.json --host 0.0.0.0 --allow-host mcp.example.com \\
+    --token-env MCP_TOKEN --rate-limit 600/min`,
+
+  list: `Show a server's tools, prompts and resources.
+
+Usage:
+  dragoman list TARGET [options]
+
+${TARGETS}
+
+Options:
+${CLIENT_OPTIONS}
+
+Examples:
+  dragoman list http://localhost:3000/mcp
+  dragoman list https://example.com/mcp -H 'Authorization: Bearer \${TOKEN}'
+  dragoman list ~/.cursor/mcp.json --json
+  dragoman list -- npx -y @modelcontextprotocol/server-everything
+
+${EXIT_CODES}`,
+
+  call: `Call a tool, show its progress, and answer its questions.
+
+Usage:
+  dragoman call TARGET TOOL [arguments] [options]
+
+${TARGETS}
+
+Arguments:
+  name=text            Becomes a number, boolean or list if the schema says so
+  name:=json           Is sent as this JSON, whatever the schema says
+  '{"name": "text"}'   Several at once
+  -                    A JSON object from standard input
+
+Options:
+${CLIENT_OPTIONS}
+  --no-input           Tell the server that nobody can answer questions
+
+Examples:
+  dragoman call http://localhost:3000/mcp add a=2 b=3
+  dragoman call "node server.js" search query=tea tags='["green"]' --json
+  dragoman call ~/.cursor/mcp.json files__list_directory path=.
+  dragoman call echo message=hi -- npx -y @modelcontextprotocol/server-everything
+
+${EXIT_CODES}`,
+};
+
+export type Command = keyof typeof HELP;
+
+export function isCommand(word: string | undefined): word is Command {
+  return word !== undefined && Object.hasOwn(HELP, word);
+}

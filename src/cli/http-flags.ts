@@ -1,0 +1,111 @@
+/** The options of `http()`, as flags. */
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { quote } from '../protocol/json.js';
+import type { Authenticator, RateLimit } from '../transports/http/options.js';
+import type { HttpOptions } from '../transports/node-http.js';
+import { Mistake } from './exit.js';
+import type { Flags } from './flags.js';
+import { conceal } from './terminal.js';
+
+export const HTTP_FLAGS = {
+  port: { type: 'string' },
+  host: { type: 'string' },
+  path: { type: 'string' },
+  'legacy-sse': { type: 'boolean' },
+  'allow-host': { type: 'string', multiple: true },
+  'allow-origin': { type: 'string', multiple: true },
+  'rate-limit': { type: 'string' },
+  'address-header': { type: 'string' },
+  'token-env': { type: 'string', multiple: true },
+  issuer: { type: 'string' },
+  audience: { type: 'string', multiple: true },
+  'jwks-url': { type: 'string' },
+  scope: { type: 'string', multiple: true },
+  'no-auth': { type: 'boolean' },
+} as const;
+
+type HttpFlags = Flags<typeof HTTP_FLAGS>;
+
+const LOOPBACK = /^(?:localhost|127(?:\.\d{1,3}){3}|::1)$/i;
+const RATE = /^([1-9]\d*)\s*\/\s*([1-9]\d*)?\s*(?:(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?|(h)(?:ours?)?)$/;
+const SHORTEST_TOKEN = 16;
+
+export async function httpOptions(flags: HttpFlags): Promise<HttpOptions> {
+  const { path, port = '3000' } = flags;
+  const host = flags.host?.replace(/^\[(.*)\]$/, '$1') ?? '127.0.0.1';
+  if (!/^\d+$/.test(port) || Number(port) > 65_535) {
+    throw new Mistake(`--port must be a number from 0 to 65535, not ${quote(port)}.`);
+  }
+  if (!host) throw new Mistake('--host is empty.');
+  const auth = await authenticator(flags);
+  if (auth && flags['no-auth']) throw new Mistake('--no-auth does not go with --token-env or --issuer.');
+  if (!auth && !flags['no-auth'] && !LOOPBACK.test(host)) {
+    throw new Mistake(
+      `On ${host}, whoever can reach this machine could use every server. Add --token-env or --issuer, or --no-auth if you mean it.`,
+    );
+  }
+  return {
+    host,
+    port: Number(port),
+    path: path?.replace(/^\/?/, '/'),
+    legacySse: flags['legacy-sse'],
+    allowedHosts: commaSeparated(flags['allow-host']),
+    allowedOrigins: commaSeparated(flags['allow-origin']),
+    rateLimit: rateLimit(flags),
+    auth,
+  };
+}
+
+function commaSeparated(values: string[] | undefined): string[] | undefined {
+  return values?.flatMap((value) => value.split(/[\s,]+/)).filter(Boolean);
+}
+
+function rateLimit({ 'rate-limit': rate, 'address-header': addressHeader }: HttpFlags): RateLimit | undefined {
+  if (rate === undefined) {
+    if (addressHeader !== undefined) throw new Mistake('--address-header is only used with --rate-limit.');
+    return undefined;
+  }
+  const [, max, units = 1, seconds, minutes] = RATE.exec(rate.trim().toLowerCase()) ?? [];
+  if (!max) throw new Mistake(`--rate-limit must look like 600/min, 10/s or 50/15s, not ${quote(rate)}.`);
+  const windowMs = Number(units) * (seconds ? 1 : minutes ? 60 : 3600) * 1000;
+  return { max: Number(max), windowMs, addressHeader: addressHeader?.toLowerCase() };
+}
+
+async function authenticator(flags: HttpFlags): Promise<Authenticator | undefined> {
+  const { 'token-env': variables, issuer, audience, 'jwks-url': jwksUrl, scope } = flags;
+  const wantsJwt = [issuer, audience, jwksUrl, scope].some((flag) => flag !== undefined);
+  if (variables && wantsJwt) throw new Mistake('Use either --token-env, or --issuer with its options.');
+  if (variables) return sharedTokens(variables);
+  if (!wantsJwt) return undefined;
+  if (!issuer || !audience) throw new Mistake('A JWT is checked against both --issuer and --audience. Give both.');
+  const { jwt } = await import('../auth/index.js');
+  return jwt({ issuer, audience, jwksUrl, scopes: commaSeparated(scope) });
+}
+
+/** Each token is a caller of its own, who goes by the variable's name in audit lines. */
+async function sharedTokens(variables: string[]): Promise<Authenticator> {
+  const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
+  const callers = variables.map((subject) => ({ subject, digest: digest(tokenIn(subject)) }));
+  const { bearer } = await import('../auth/index.js');
+  return bearer((token) => {
+    const given = digest(token);
+    const caller = callers.find((known) => timingSafeEqual(known.digest, given));
+    return caller && { subject: caller.subject };
+  });
+}
+
+function tokenIn(variable: string): string {
+  const token = process.env[variable]?.trim();
+  if (!token) {
+    // With `--token-env $TOKEN` the shell has put the token itself here, so it is not repeated.
+    const name = /^[A-Z]+(?:_[A-Z\d]+)*$/.test(variable) ? variable : 'the one given';
+    throw new Mistake(`--token-env takes the name of an environment variable, and ${name} is not set.`);
+  }
+  if (token.length < SHORTEST_TOKEN || !/^[\w.~+/-]+=*$/.test(token)) {
+    throw new Mistake(
+      `The token in ${variable} must be at least ${SHORTEST_TOKEN} letters, digits or -._~+/, as from "openssl rand -hex 32".`,
+    );
+  }
+  conceal([token]);
+  return token;
+}

@@ -1,0 +1,79 @@
+import type { Client } from '../client/client.js';
+import { isObject, type JsonObject, quote } from '../protocol/json.js';
+import { Exit } from './exit.js';
+import { misuse, readCommandLine } from './flags.js';
+import { parametersOf } from './signature.js';
+import { readTarget } from './target.js';
+import { oneLine, print, printJson, say } from './terminal.js';
+import { CLIENT_FLAGS, visit } from './visit.js';
+
+type Lists = Record<'tools' | 'prompts' | 'resources' | 'resourceTemplates', JsonObject[]>;
+
+const LONGEST_SUMMARY = 200;
+
+export async function list(args: string[]): Promise<number> {
+  const { flags, words, program } = readCommandLine('list', args, CLIENT_FLAGS);
+  const target = program ?? words.shift();
+  if (!target) throw misuse('list', 'Give a URL, a command or a configuration file.');
+  if (words.length > 0) throw misuse('list', 'Give one target. A command goes in quotes, or after --.');
+
+  return visit({ place: readTarget(target, flags.header), flags }, async ({ client, entries, signal }) => {
+    signal.throwIfAborted();
+    const missing = entries?.filter(({ health }) => health.state !== 'up') ?? [];
+    for (const { name, health } of missing)
+      say(`dragoman: ${quote(name)} is left out: ${health.error ?? 'No answer yet.'}`);
+    const lists = await readLists(client);
+    const server = client.getServerVersion();
+    const { revision } = client;
+    if (flags.json) {
+      const upstreams = entries?.map(({ name, prefix, health: { error, ...health } }) => ({ name, prefix, ...health }));
+      const about = upstreams ? { upstreams } : { server, revision, instructions: client.getInstructions() };
+      printJson({ ...about, ...lists });
+    } else {
+      const heading = `${oneLine(`${server?.name ?? 'A server'} ${server?.version ?? ''}`)} (MCP ${revision})`;
+      print([...(entries ? [] : [heading]), ...sections(lists)].join('\n\n'));
+    }
+    return missing.length > 0 ? Exit.Failure : Exit.Success;
+  });
+}
+
+async function readLists(client: Client): Promise<Lists> {
+  const [{ tools }, { prompts }, { resources }, { resourceTemplates }] = await Promise.all([
+    client.listTools(),
+    client.listPrompts(),
+    client.listResources(),
+    client.listResourceTemplates(),
+  ]);
+  const objects = (entries: unknown[]): JsonObject[] => entries.filter(isObject);
+  return {
+    tools: objects(tools),
+    prompts: objects(prompts),
+    resources: objects(resources),
+    resourceTemplates: objects(resourceTemplates),
+  };
+}
+
+function sections({ tools, prompts, resources, resourceTemplates }: Lists): string[] {
+  const found = [
+    section('Tools', tools, ({ name, inputSchema }) => `${name}(${parametersOf(inputSchema)})`),
+    section('Prompts', prompts, ({ name, arguments: args }) => `${name}(${promptParameters(args)})`),
+    section('Resources', resources, ({ uri }) => uri),
+    section('Resource templates', resourceTemplates, ({ uriTemplate }) => uriTemplate),
+  ].filter(Boolean);
+  return found.length > 0 ? found : ['No tools, prompts or resources.'];
+}
+
+function section(title: string, entries: JsonObject[], label: (entry: JsonObject) => unknown): string {
+  const lines = entries.flatMap((entry) => {
+    const [summary] = String(entry.description ?? entry.title ?? '')
+      .trim()
+      .split(/\n\s*\n/);
+    return [`  ${oneLine(label(entry))}`, ...(summary ? [`      ${oneLine(summary, LONGEST_SUMMARY)}`] : [])];
+  });
+  return lines.length > 0 ? [`${title} (${entries.length})`, ...lines].join('\n') : '';
+}
+
+function promptParameters(args: unknown): string {
+  const named = Array.isArray(args) ? args.filter(isObject) : [];
+  return named.map(({ name, required }) => `${name}${required ? '' : '?'}`).join(', ');
+}

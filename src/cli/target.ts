@@ -1,0 +1,61 @@
+/** What `list` and `call` were pointed at. */
+import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
+import { extname, resolve } from 'node:path';
+import type { Target } from '../client/target.js';
+import { headerValue, httpUrl } from './config/request.js';
+import { secretsOf } from './config/secrets.js';
+import { Variables } from './config/variables.js';
+import { Mistake } from './exit.js';
+import { conceal } from './terminal.js';
+import { splitWords } from './words.js';
+
+export type Place = Target | { file: string };
+
+const LOCAL_ADDRESS = /^(?:localhost|127(?:\.\d+){3}|\[::1\]):\d+(?:[/?]\S*)?$/i;
+const SCRIPT = /^\.[cm]?js$/;
+
+/** `given` is one word from the command line, or the words after `--`. */
+export function readTarget(given: string | string[], headers: string[] = []): Place {
+  const variables = new Variables(process.cwd());
+  const place = Array.isArray(given) ? program(given) : classify(given.trim(), variables);
+  if ('url' in place) place.headers = Object.fromEntries(headers.map((header) => readHeader(header, variables)));
+  else if (headers.length > 0) throw new Mistake('--header is only for a URL.');
+  if (!('file' in place)) conceal(secretsOf(place, variables.secrets.values()));
+  return place;
+}
+
+function classify(text: string, variables: Variables): Place {
+  if (/^[a-z][a-z\d+.-]+:\/\//i.test(text)) return { url: httpUrl(variables.expand(text)) };
+  if (LOCAL_ADDRESS.test(text)) return { url: httpUrl(`http://${variables.expand(text)}`) };
+  const found = existsSync(text) && statSync(text);
+  const looksLikeConfig = /\.(?:jsonc?|code-workspace)$/i.test(text);
+  if (looksLikeConfig && (found || !/\s/.test(text))) return { file: text };
+  if (!found || found.isDirectory()) return program(splitWords(text));
+  // A pipe, as from <(…), can be read only once and cannot be run.
+  if (!found.isFile()) return { file: text };
+  if (SCRIPT.test(extname(text))) return program([process.execPath, resolve(text)]);
+  if (isExecutable(text)) return program([resolve(text)]);
+  if (/^\s*(?:\{|\/[/*])/.test(readFileSync(text, 'utf8')) && !/\.[cm]?ts$/.test(text)) return { file: text };
+  throw new Mistake(`${text} is neither a configuration file nor executable. Give the whole command, in quotes.`);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** A command typed at a terminal is expected to see that terminal's environment. */
+function program([command, ...args]: string[]): Target {
+  if (!command) throw new Mistake('The command is empty.');
+  return { command, args, inheritEnv: true };
+}
+
+function readHeader(header: string, variables: Variables): [string, string] {
+  const [, name, value] = /^\s*([^:\s]+)\s*:(.*)$/s.exec(header) ?? [];
+  if (!name || value === undefined) throw new Mistake("--header must look like 'Name: value'.");
+  return [name, headerValue(name, variables.expand(value))];
+}

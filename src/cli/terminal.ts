@@ -1,0 +1,67 @@
+/** All that the command prints passes through here, since a terminal obeys what a server writes. */
+
+/** Control characters but for tab and newline, and the marks that reorder text. */
+const CONTROLS = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const ERASE_LINE = '\r\u001b[K';
+
+const secrets = new Set<string>();
+let statusIsShown = false;
+
+/** The escape is JSON's own, so JSON text keeps its meaning. */
+export function printable(text: string): string {
+  const escaped = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replaceAll('\r\n', '\n').replace(CONTROLS, escaped);
+}
+
+/** A server's text where one line is expected, so that it cannot pass for a line of ours. */
+export function oneLine(text: unknown, longest = Number.POSITIVE_INFINITY): string {
+  const line = printable(String(text).replace(/\s+/g, ' ').trim());
+  return line.length > longest ? `${line.slice(0, longest - 1).replace(/[\ud800-\udbff]$/, '')}…` : line;
+}
+
+export function count(number: number, noun: string): string {
+  return `${number} ${noun}${number === 1 ? '' : 's'}`;
+}
+
+/** Keeps these out of every later message. Results are printed as they are. */
+export function conceal(values: Iterable<string>): void {
+  for (const value of values) secrets.add(value);
+}
+
+/** The longest come first, as one may hold another. */
+export function concealed(): string[] {
+  return [...secrets].sort((a, b) => b.length - a.length);
+}
+
+function withoutSecrets(text: string): string {
+  return concealed().reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+}
+
+/** A result, on standard output. */
+export function print(text: string): void {
+  clearStatus();
+  process.stdout.write(printable(text.endsWith('\n') ? text : `${text}\n`));
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, null, 2));
+}
+
+/** A message, on standard error. */
+export function say(text: string, end = '\n'): void {
+  clearStatus();
+  process.stderr.write(printable(withoutSecrets(text)) + end);
+}
+
+/** A message that the next one replaces, where the terminal can do that. */
+export function status(text: string): void {
+  const { isTTY, columns } = process.stderr;
+  const replaces = isTTY && process.env.TERM !== 'dumb';
+  say(oneLine(withoutSecrets(text), replaces ? (columns || 80) - 1 : undefined), replaces ? '' : '\n');
+  statusIsShown = replaces;
+}
+
+export function clearStatus(): void {
+  if (statusIsShown) process.stderr.write(ERASE_LINE);
+  statusIsShown = false;
+}
