@@ -79,6 +79,11 @@ describe('the file as people save it', () => {
     }
   });
 
+  test('the options of an upstream are passed on', async () => {
+    const options = { startMs: 1, waitMs: 2, timeoutMs: 3, maxIsolated: 4, maxParked: 5, isolate: true };
+    expect(await settingsOf({ command: 'x', ...options, waitMs: '2' })).toMatchObject(options);
+  });
+
   test("other clients' tool filters are obeyed", async () => {
     const filters = { includeTools: ['read*'], deny: ['a'], disabledTools: ['b'], excludeTools: ['c'] };
     expect(await settingsOf({ command: 'x', ...filters })).toMatchObject({ allow: ['read*'], deny: ['a', 'c', 'b'] });

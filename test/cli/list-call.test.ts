@@ -46,7 +46,7 @@ describe('list', () => {
   test('shows all that a command offers', async () => {
     const { code, stdout } = await run(['list', `"${process.execPath}" "${shop}"`]);
     expect(code).toBe(0);
-    expect(stdout).toMatch(/^shop 1.2.3 \(MCP [\d-]+\)\n\nTools \(\d+\)\n/);
+    expect(stdout).toMatch(/^shop 1.2.3 \(MCP 2026-07-28\)\n\nTools \(\d+\)\n/);
     expect(stdout).toContain('  echo(zip: string, count?: number, tags?: string[])\n      Returns its arguments.\n  e');
     expect(stdout).toContain('Prompts (1)\n  welcome(name)\n\nResources (1)\n  shop://menu\n      What there is\n');
     expect(stdout).toContain('Resource templates (1)\n  shop://orders/{id}\n');

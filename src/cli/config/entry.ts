@@ -5,6 +5,7 @@ import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import type { Node } from 'jsonc-parser';
 import type { Target } from '../../client/target.js';
+import type { UpstreamOptions } from '../../gateway/index.js';
 import { defined, quote } from '../../protocol/json.js';
 import { Mistake } from '../exit.js';
 import { splitWords } from '../words.js';
@@ -13,16 +14,8 @@ import { headerValue, httpUrl } from './request.js';
 import { secretsOf } from './secrets.js';
 import type { Variables } from './variables.js';
 
-export type UpstreamSettings = Target & {
-  allow?: string[];
-  deny?: string[];
-  startMs?: number;
-  timeoutMs?: number;
-  isolate?: boolean;
-};
-
 export interface Reading {
-  settings: UpstreamSettings;
+  settings: UpstreamOptions;
   secrets: string[];
   warnings: string[];
 }
@@ -33,6 +26,7 @@ const TYPES = new Map([
   ...['http', 'streamablehttp', 'sse', 'remote'].map((type) => [type, 'url'] as const),
 ]);
 const URL_KEYS = ['url', 'serverUrl', 'httpUrl'];
+const NUMBER_KEYS = ['startMs', 'waitMs', 'timeoutMs', 'maxIsolated', 'maxParked'];
 // Another client's filter is obeyed too, since ignoring it would expose what its user had hidden.
 const ALLOW_KEYS = ['allow', 'includeTools', 'enabledTools'];
 const DENY_KEYS = ['deny', 'excludeTools', 'disabledTools'];
@@ -78,8 +72,7 @@ export class EntryReader {
     const policy = {
       allow: this.#names(ALLOW_KEYS),
       deny: this.#names(DENY_KEYS),
-      startMs: this.#duration('startMs'),
-      timeoutMs: this.#duration('timeoutMs'),
+      ...Object.fromEntries(NUMBER_KEYS.map((key) => [key, this.#number(key)])),
       isolate: flag(this.#entry, 'isolate'),
     };
     const { secrets } = this.#variables;
@@ -160,12 +153,12 @@ export class EntryReader {
     return given.flatMap((key) => this.#list(key).map((node) => this.#text(node, `Each of "${key}"`).trim()));
   }
 
-  #duration(key: string): number | undefined {
+  #number(key: string): number | undefined {
     const node = field(this.#entry, key);
     if (!node) return undefined;
-    const ms = Number(this.#text(node, `"${key}"`));
-    if (!(ms > 0)) throw new Fault(node, `"${key}" must be a number of milliseconds above zero.`);
-    return ms;
+    const value = Number(this.#text(node, `"${key}"`));
+    if (!(value > 0)) throw new Fault(node, `"${key}" must be a number above zero.`);
+    return value;
   }
 
   #list(key: string): Node[] {
