@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { inputRequired } from 'dragoman-mcp';
+import { describe, expect, test, vi } from 'vitest';
 import { connectOfficial, REVISIONS } from '../support/clients.js';
 import {
   aborted,
@@ -159,6 +160,14 @@ describe('sessions', () => {
     expect(await Promise.all([streaming, calling, sse].map(isAlive))).toEqual([true, true, true]);
     stream.drop();
     await until(() => outlives(streaming)).toBe(false);
+  });
+
+  test.each(['session', 'sse'])('a call that keeps returning inputRequired is stopped (%s)', async (era) => {
+    const { server, url } = await serve();
+    const again = vi.fn(() => inputRequired({ state: 'again' }));
+    server.tool('loop', again);
+    expectRefusal(await (await dial(url, era)).call('loop'), 'rounds');
+    expect(again).toHaveBeenCalledTimes(100);
   });
 
   test("a client's self-description is limited", async () => {

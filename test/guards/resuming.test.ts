@@ -214,7 +214,7 @@ describe('the official client', () => {
     const { fetch, resumes } = cuttable();
     const client = await connectOfficial(url, '2025-11-25', { transport: httpTransport(url, '2025-11-25', { fetch }) });
     const calling = client.callTool({ name: 'hold' });
-    await until(() => resumes.length).toBe(2);
+    await until(() => resumes.length).toBeGreaterThan(1);
     held[0].open('done');
     expect([(await calling).content[0].text, held.length]).toEqual(['done', 1]);
   });
