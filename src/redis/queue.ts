@@ -16,7 +16,10 @@ const RETRY_MS = 1000;
 /** How long shutdown waits for steps in flight to be recorded, after it has aborted their signal. */
 const HANDOVER_MS = 3000;
 
+const SPARE_SLOTS = 4;
+
 const WORKER_OPTIONS = {
+  concurrency: SPARE_SLOTS,
   // A dead worker's job is free after at most the lock and two checks.
   lockDuration: LEASE_MS,
   lockRenewTime: BEAT_MS,
@@ -45,7 +48,7 @@ export class TaskQueue {
   }
 
   open(client: Redis, work: Work): void {
-    const { url, root, limits } = this.#connection;
+    const { url, root } = this.#connection;
     const prefix = `${root}queue`;
     const queue = new Queue<Turn>('jobs', {
       prefix,
@@ -65,7 +68,6 @@ export class TaskQueue {
         url,
         retryStrategy: (tries) => (this.#open ? RECONNECTING.retryStrategy(tries) : null),
       },
-      concurrency: Math.min(Math.ceil(limits.tasks), Number.MAX_SAFE_INTEGER),
     });
     // The connection of the requests meets the same trouble, and logs it.
     queue.on('error', ignore);
@@ -101,9 +103,21 @@ export class TaskQueue {
 
   #process(job: Job<Turn>, work: Work): Promise<void> {
     const stop = new AbortController();
-    const run = this.#run(job, work, stop.signal).finally(() => this.#runs.delete(run));
+    const run = this.#run(job, work, stop.signal).finally(() => {
+      this.#runs.delete(run);
+      this.#fitConcurrency();
+    });
     this.#runs.set(run, { job, stop });
+    this.#fitConcurrency();
     return run;
+  }
+
+  /**
+   * No task waits for a slot, but the slots cannot simply be many: BullMQ fills every free one before it starts any
+   * job, and renews no lock meanwhile. Under a backlog, jobs would lapse before they began.
+   */
+  #fitConcurrency(): void {
+    if (this.#open) this.#open.worker.concurrency = this.#runs.size + SPARE_SLOTS;
   }
 
   async #run(job: Job<Turn>, work: Work, signal: AbortSignal): Promise<void> {

@@ -1,8 +1,21 @@
 import { createServer as createHttpServer } from 'node:http';
 import { nodeHandler } from 'dragoman-mcp/node';
+import { redis } from 'dragoman-mcp/redis';
 import { expect, onTestFinished, test } from 'vitest';
-import { connectOfficial, httpTransport, MODERN, REVISIONS } from '../support/clients.js';
-import { anyToken, as, askModern, eventually, openSession, send, sendModern, textOf } from '../support/fleet.js';
+import { whenAborted } from '../../src/protocol/awaitable.js';
+import { resolveLimits } from '../../src/protocol/limits.js';
+import { connectOfficial, httpTransport, MODERN, quiet, REVISIONS } from '../support/clients.js';
+import {
+  anyToken,
+  as,
+  askModern,
+  eventually,
+  openSession,
+  send,
+  sendModern,
+  taskRecord,
+  textOf,
+} from '../support/fleet.js';
 import { describeWithRedis } from '../support/redis.js';
 import { fleetOn, startTask, taskReaches } from '../support/replicas.js';
 
@@ -176,6 +189,26 @@ describeWithRedis('any replica serves any request', (redisServer) => {
     release();
     await closed;
     expect(textOf(await taskReaches(b.url, taskId, 'completed'))).toBe('pick by a, pack by a, post by b');
+  });
+
+  test('and one that finds a backlog starts each task as it takes it, so that no lock lapses unused', async () => {
+    const prefix = redisServer.newPrefix();
+    const store = redis({ url: redisServer.url, prefix }).createStore({
+      name: 'shop',
+      limits: resolveLimits(),
+      logger: quiet,
+    });
+    await store.open((_, signal) => whenAborted(signal));
+    await Promise.all(Array.from({ length: 200 }, (_, number) => store.tasks.create(taskRecord(`t${number}`))));
+    await store.close();
+    const takenAtStart = [];
+    await store.open((_, signal) => {
+      takenAtStart.push(redisServer.client.llen(`${prefix}:@queue:jobs:active`));
+      return whenAborted(signal);
+    });
+    onTestFinished(() => store.close());
+    await eventually(() => expect(takenAtStart).toHaveLength(200));
+    expect(await takenAtStart[0]).toBeLessThan(100);
   });
 
   test('and a broadcast reaches subscriptions on all of them, for its audience alone', async () => {
