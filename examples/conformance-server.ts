@@ -7,7 +7,7 @@ import { addQuestions } from './conformance/questions.js';
 import { addTasks } from './conformance/tasks.js';
 
 // The suite wants to see a long call's stream closed, and resumed by the client.
-const server = createServer({ name: 'dragoman-conformance', version: '1.0.0', limits: { callStreamMs: 500 } });
+const server = createServer({ name: 'dragoman-conformance', version: '1.0.0', limits: { callStreamMs: 1000 } });
 addContent(server);
 addQuestions(server);
 addTasks(server);

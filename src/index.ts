@@ -1,8 +1,9 @@
 export type { Context } from './protocol/context.js';
-export type { Dispatcher, McpRequest, Middleware } from './protocol/dispatcher.js';
+export type { Dispatcher, DispatcherHost, McpRequest, Middleware } from './protocol/dispatcher.js';
 export { McpError, UnsupportedFeatureError } from './protocol/errors.js';
 export type { Feature } from './protocol/features.js';
 export type { Identity } from './protocol/identity.js';
+export type { Jsonified } from './protocol/json.js';
 export type { Limits } from './protocol/limits.js';
 export type { Logger } from './protocol/logger.js';
 export type { Revision } from './protocol/revisions.js';

@@ -81,7 +81,8 @@ function addNotifyingTools(server: Server): void {
       return 'Done.';
     })
     .tool('test_reconnection', { description: 'Takes long enough to become a resumable stream' }, async () => {
-      await sleep(2000);
+      // Midway through its second connection: the first opens after a second, and each lasts one.
+      await sleep(2500);
       return 'Still here.';
     })
     .tool('test_trigger_tool_change', { description: 'Adds or removes a tool' }, () => {
