@@ -69,13 +69,12 @@ function runSession(session) {
     .catch(({ message }) => lost.sessions.push(`${session.name}: ${message}`));
 }
 
+/** At uneven times, since a steady beat falls in step with the locks and hits the same tasks again and again. */
 async function killReplicas() {
-  for (let pause = sleep(flags['kill-every-ms']); ; ) {
-    await pause;
-    if (over.signal.aborted) return;
-    pause = sleep(flags['kill-every-ms']);
-    await rig.killReplica(Math.floor(Math.random() * flags.replicas));
-  }
+  const pause = () => sleep(flags['kill-every-ms'] * (0.5 + Math.random()));
+  await pause();
+  while (!over.signal.aborted)
+    await Promise.all([rig.killReplica(Math.floor(Math.random() * flags.replicas)), pause()]);
 }
 
 console.log(`${flags.tasks} tasks and ${flags.sessions} sessions on ${flags.replicas} replicas, in ${rig.folder}`);

@@ -1,8 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Queue, WaitingError, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { ignore, waitAtMost } from '../protocol/awaitable.js';
 import { type Connection, RECONNECTING } from './connection.js';
-import { BEAT_MS, LEASE_MS } from './lua.js';
+import { BEAT_MS } from './lua.js';
 
 /** One stretch of work: from when a task becomes `working` until it ends or waits for input. */
 export interface Turn {
@@ -17,11 +18,14 @@ const RETRY_MS = 1000;
 const HANDOVER_MS = 3000;
 
 const SPARE_SLOTS = 4;
+/** A job that has waited this long shows a backlog, and this many fetches then run side by side. */
+const BACKLOG_MS = 500;
+const BACKLOG_FETCHES = 8;
 
 const WORKER_OPTIONS = {
   concurrency: SPARE_SLOTS,
   // A dead worker's job is free after at most the lock and two checks.
-  lockDuration: LEASE_MS,
+  lockDuration: 5000,
   lockRenewTime: BEAT_MS,
   stalledInterval: BEAT_MS,
   // The task itself counts its failed runs, and can tell its client.
@@ -36,6 +40,9 @@ export class TaskQueue {
   readonly #connection: Connection;
   readonly #runs = new Map<Promise<void>, { job: Job; stop: AbortController }>();
   readonly #givenUp: Job[] = [];
+  #backlogFetches = 0;
+  /** Running jobs that came from those fetches, and so take none of the worker's slots. */
+  #slotless = 0;
   #open: { queue: Queue<Turn>; worker: Worker<Turn> } | undefined;
 
   constructor(connection: Connection) {
@@ -109,7 +116,32 @@ export class TaskQueue {
     });
     this.#runs.set(run, { job, stop });
     this.#fitConcurrency();
+    if (Date.now() - job.timestamp > BACKLOG_MS) this.#drainBacklog().catch(ignore);
     return run;
+  }
+
+  /** The worker takes one job a round trip, which is too slow for all that a death or an outage frees at once. */
+  async #drainBacklog(): Promise<void> {
+    const worker = this.#open?.worker;
+    if (!worker || this.#backlogFetches >= BACKLOG_FETCHES) return;
+    this.#backlogFetches++;
+    try {
+      for (;;) {
+        const token = randomUUID();
+        const job = await worker.getNextJob(token, { block: false });
+        if (!job) return;
+        this.#slotless++;
+        void worker
+          .processJob(job, token, () => false)
+          .finally(() => {
+            this.#slotless--;
+            this.#fitConcurrency();
+          })
+          .catch(ignore);
+      }
+    } finally {
+      this.#backlogFetches--;
+    }
   }
 
   /**
@@ -117,7 +149,7 @@ export class TaskQueue {
    * job, and renews no lock meanwhile. Under a backlog, jobs would lapse before they began.
    */
   #fitConcurrency(): void {
-    if (this.#open) this.#open.worker.concurrency = this.#runs.size + SPARE_SLOTS;
+    if (this.#open) this.#open.worker.concurrency = Math.max(this.#runs.size - this.#slotless, 0) + SPARE_SLOTS;
   }
 
   async #run(job: Job<Turn>, work: Work, signal: AbortSignal): Promise<void> {
