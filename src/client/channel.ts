@@ -51,8 +51,11 @@ export class Undelivered extends McpError {
 
 /** The server may have run the request, so it must not be sent again. */
 export class Unanswered extends McpError {
-  constructor(cause: string) {
-    super(ErrorCode.OutcomeUnknown, `${cause} The request got no answer, and may or may not have run.`);
+  readonly reason: string;
+
+  constructor(reason: string) {
+    super(ErrorCode.OutcomeUnknown, `${reason} The request got no answer, and may or may not have run.`);
+    this.reason = reason;
   }
 }
 

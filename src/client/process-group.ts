@@ -21,10 +21,18 @@ function killAll(): void {
   for (const leader of leaders) signalGroup(leader, 'SIGKILL');
 }
 
+/** A closed terminal's signal does not reach a group of its own, and ends this process with no `exit` event. */
+function onHangUp(): void {
+  if (process.listenerCount('SIGHUP') > 1) return;
+  killAll();
+  process.off('SIGHUP', onHangUp).kill(process.pid, 'SIGHUP');
+}
+
 /** Sees to it that the group ends when this process does. */
 export function adoptGroup(leader: ChildProcess): void {
   if (leaders.size === 0) {
     process.on('exit', killAll);
+    if (HAS_GROUPS) process.on('SIGHUP', onHangUp);
     // A signal that nobody handles would end the process with no `exit` event.
     ignoreSignals = closeOnSignal(async () => {});
   }
@@ -34,6 +42,6 @@ export function adoptGroup(leader: ChildProcess): void {
 export function killGroup(leader: ChildProcess): void {
   signalGroup(leader, 'SIGKILL');
   if (!leaders.delete(leader) || leaders.size > 0) return;
-  process.off('exit', killAll);
+  process.off('exit', killAll).off('SIGHUP', onHangUp);
   ignoreSignals?.();
 }

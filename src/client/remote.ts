@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from '../protocol/json.js';
 import { MOST_ENTRIES, readPages } from '../protocol/pages.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
-import { type Implementation, Meta, type Result, type ServerCapabilities } from '../protocol/types.js';
+import { type Implementation, Meta, type Result, type ServerCapabilities, TASKS_EXTENSION } from '../protocol/types.js';
 import { AgingMap } from '../store/aging-map.js';
 import { type Errand, errand } from './errand.js';
 import type { Rpc } from './rpc.js';
@@ -43,6 +43,11 @@ export abstract class Remote {
   request(method: string, params: JsonObject, errand: Errand): Promise<Result> {
     const sent = this.send(method, params, errand);
     return method === 'tools/list' ? sent.then((page) => this.#noteTools(page)) : sent;
+  }
+
+  /** It has tasks, and has not yet said which tools need one. */
+  get mayRequireTask(): boolean {
+    return this.tools.size === 0 && this.description.capabilities.extensions?.[TASKS_EXTENSION] !== undefined;
   }
 
   /** As far as its lists have shown. */

@@ -38,12 +38,14 @@ export class StreamableChannel implements Channel {
     const receiver = this.#receiver;
     const bookmark: Bookmark = { retryMs: RETRY_MS };
     let resumed = false;
+    let ended = false;
     const giveUp = (error: McpError): void => {
       // Once a stream has begun, a refusal to resume it does not mean that the request never ran.
       receiver.fail(id, resumed && error instanceof Undelivered ? new Unanswered(error.message) : error);
     };
     const resume = (): void => {
       resumed = true;
+      ended = false;
       this.#later(bookmark, () => {
         if (receiver.awaits(id)) drop = this.#origin.send(this.#get(bookmark), listener);
       });
@@ -58,9 +60,11 @@ export class StreamableChannel implements Channel {
       },
       onEvent: (event) => {
         this.#take(event, bookmark, id);
-        if (resumed && !receiver.awaits(id)) drop();
+        // A stream should end with its answer. One that does not would hold its connection for ever.
+        if (!receiver.awaits(id)) setImmediate(() => ended || this.#later({ retryMs: RETRY_MS }, drop));
       },
       onEnd: (response) => {
+        ended = true;
         if (this.#isForgotten(response)) return giveUp(this.#forget());
         if (holdsAnswer(response, id)) receiver.receive(response.text, id);
         if (!receiver.awaits(id)) return;

@@ -1,6 +1,6 @@
 /** HTTP requests to one origin, whose answers are text or event streams. */
 import { StringDecoder } from 'node:string_decoder';
-import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import { createParser, type EventSourceMessage, type ParseError } from 'eventsource-parser';
 import { type Dispatcher, Pool } from 'undici';
 import { ignore } from '../protocol/awaitable.js';
 import { McpError } from '../protocol/errors.js';
@@ -72,12 +72,12 @@ export class WebOrigin {
     let location: string | undefined;
     let dropRedirected: (() => void) | undefined;
     let dropped = false;
-    let held = 0;
-
+    const maxBufferSize = this.#limits.messageBytes;
+    const refuseAsTooLarge = (): void => abort?.(tooLarge(this.#limits));
+    const onError = ({ type }: ParseError): unknown => type === 'max-buffer-size-exceeded' && refuseAsTooLarge();
     const onEvent = (event: EventSourceMessage): void => {
-      if (event.data.length > this.#limits.messageBytes) abort?.(tooLarge(this.#limits));
+      if (event.data.length > maxBufferSize) refuseAsTooLarge();
       else if (!dropped) listener.onEvent?.(event);
-      held = 0;
     };
     const handlers: Dispatcher.DispatchHandlers = {
       onConnect: (abortRequest) => {
@@ -90,19 +90,14 @@ export class WebOrigin {
         response.sessionId = headerIn(raw, 'mcp-session-id');
         response.isStream = status === 200 && /^text\/event-stream/i.test(headerIn(raw, 'content-type') ?? '');
         if (status === 307 || status === 308) location = this.pathOf(headerIn(raw, 'location') ?? 'about:');
-        // Between events, a comment shows that nothing is being held.
-        const onComment = (): void => {
-          held = 0;
-        };
-        if (response.isStream) parser = createParser({ onEvent, onComment, onRetry: listener.onRetry });
+        if (response.isStream) parser = createParser({ onEvent, onError, onRetry: listener.onRetry, maxBufferSize });
         if (!location) listener.onStart?.(response);
         return true;
       },
       onData: (chunk) => {
-        held += chunk.length;
         if (parser) parser.feed(decoder.write(chunk));
         else response.text += decoder.write(chunk);
-        if (held > this.#limits.messageBytes) abort?.(tooLarge(this.#limits));
+        if (response.text.length > maxBufferSize) refuseAsTooLarge();
         return true;
       },
       onComplete: () => {

@@ -65,12 +65,7 @@ export class Forwarder {
 
   async list(method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
     try {
-      const page = await this.#readPage(method, params, call).catch((error) => {
-        // Listing changes nothing, so it is safe to ask again.
-        if (error instanceof Undelivered || error instanceof Unanswered) return this.#readPage(method, params, call);
-        throw error;
-      });
-      return this.#policy.filter(method, page);
+      return this.#policy.filter(method, await this.#readPage(method, params, call, true));
     } finally {
       this.#unlisted = false;
     }
@@ -129,17 +124,26 @@ export class Forwarder {
     return this.lanes.find(ownerOf(call), capabilitiesOf(call), 'list');
   }
 
-  async #readPage(method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
+  async #readPage(method: ListMethod, params: JsonObject, call: Call, mayRetry: boolean): Promise<Result> {
     const lane = await this.#laneToList(call);
     const remote = lane.remote as Remote;
     checkOffered(remote, method);
     const sent = this.#errandFor(call);
     const key = JSON.stringify([lane.id, method, params.cursor]);
-    return this.lateLists.read(method, key, sent, () => remote.request(method, params, sent), {
-      onArrival: () => this.listeners.listsChanged(),
-      // A server that is running a call may only be busy with it.
-      onGivenUp: () => remote.rpc.isRunningCalls || remote.rpc.end(new Undelivered('The server stopped answering.')),
-    });
+    // A server that is running a call may only be busy with it.
+    const giveUp = (cause: Undelivered): unknown => remote.rpc.isRunningCalls || remote.rpc.end(cause);
+    try {
+      return await this.lateLists.read(method, key, sent, () => remote.request(method, params, sent), {
+        onArrival: () => this.listeners.listsChanged(),
+        onGivenUp: () => giveUp(new Undelivered('The server stopped answering.')),
+      });
+    } catch (error) {
+      if (!(error instanceof Undelivered || error instanceof Unanswered)) throw error;
+      // Listing changes nothing, so it is safe to ask again.
+      if (mayRetry) return this.#readPage(method, params, call, false);
+      giveUp(error instanceof Undelivered ? error : new Undelivered(error.reason));
+      throw error;
+    }
   }
 
   async #deliver(method: string, params: JsonObject, relay: Relay, mayRetry: boolean): Promise<Result> {
@@ -150,6 +154,7 @@ export class Forwarder {
     lane.enter(relay.owner);
     try {
       if (method === 'resources/read') checkOffered(remote, method);
+      if (method === 'tools/call' && remote.mayRequireTask) await remote.findTool(String(params.name), relay);
       if (method === 'tools/call' && remote.runsOnlyAsTask(params.name)) checkTakesTask(relay.call);
       // Only the client knows whether its roots have changed, so the server is made to ask again.
       if (lane.knowsRoots) await remote.rpc.notify('notifications/roots/list_changed');

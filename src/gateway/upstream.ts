@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { explainFailure } from '../client/reach.js';
 import { isUrlTarget } from '../client/target.js';
 import type { Awaitable } from '../protocol/awaitable.js';
@@ -31,8 +32,7 @@ export class Upstream implements Dispatcher {
   readonly #policy: Policy;
   #forwarder: Forwarder | undefined;
   #hosts = 0;
-  /** Serving has ended, and a call that is still on its way must not start it again. */
-  #closed = false;
+  #closings = 0;
 
   constructor(options: UpstreamOptions) {
     checkOptions(options);
@@ -67,7 +67,6 @@ export class Upstream implements Dispatcher {
   }
 
   open(host: DispatcherHost): void {
-    this.#closed = false;
     // It may have been started by `ready()`, before it had a name or a logger.
     if (this.#hosts++ === 0) Object.assign(this.#start(host).host, this.#describe(host));
   }
@@ -77,7 +76,7 @@ export class Upstream implements Dispatcher {
     if (this.#hosts > 0) return;
     const forwarder = this.#forwarder;
     this.#forwarder = undefined;
-    this.#closed = true;
+    this.#closings++;
     await forwarder?.close();
   }
 
@@ -90,6 +89,10 @@ export class Upstream implements Dispatcher {
 
   /** Starts it if need be, and resolves once it is up or down. Here `error` ends with the upstream's own words. */
   async ready(): Promise<UpstreamHealth> {
+    // A serving that has just begun opens its mounts a moment later, and brings its own limits and logger.
+    const closings = this.#closings;
+    if (!this.#forwarder) await setImmediate();
+    if (this.#closings !== closings) return this.health();
     const { lanes } = this.#start({ prefix: '', logger: redacting(stderrLogger()), limits: resolveLimits() });
     if (!lanes.failure) await lanes.settled();
     const health = this.health();
@@ -101,9 +104,9 @@ export class Upstream implements Dispatcher {
     return this.#forwarder;
   }
 
-  /** It is not mounted, and a handler is using it. */
+  /** It is not mounted, and a handler is using it. But a call that outlasts its serving must not start it again. */
   #startFor({ runtime: { logger, limits } }: Call): Forwarder {
-    if (this.#closed) throw new McpError(ErrorCode.Unavailable, 'The upstream has been closed.');
+    if (this.#closings > 0) throw new McpError(ErrorCode.Unavailable, 'The upstream has been closed.');
     return this.#start({ prefix: '', logger, limits });
   }
 

@@ -90,10 +90,15 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
   }
 
   tool(name: string, handler: Handler<JsonObject, Locals>): this;
-  tool<Input extends Schema | undefined = undefined, Output extends Schema | undefined = undefined>(
+  tool<
+    Input extends Schema | undefined = undefined,
+    Output extends Schema | undefined = undefined,
+    // Inferred by itself, or a literal in the result would widen before the output schema is known.
+    const Value extends Awaitable<ToolValue<Output>> = Awaitable<ToolValue<Output>>,
+  >(
     name: string,
     options: ToolOptions<Input, Output, Locals>,
-    handler: Handler<Parsed<Input>, Locals, ToolValue<Output>>,
+    handler: (args: Parsed<Input>, ctx: Context<Locals>) => Value,
   ): this;
   tool(name: string, ...rest: unknown[]): this {
     const tool = new Tool(name, ...split(rest as Rest));
@@ -154,7 +159,7 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
 
   /** Serves another dispatcher's tools and prompts as `prefix__name`, and its resources under their own URIs if those are free. */
   mount(prefix: string, dispatcher: Dispatcher): this {
-    const { mounts, hub } = this.#router;
+    const { mounts, onMount, hub } = this.#router;
     const mount = new Mount(prefix, dispatcher);
     if (prefix && mounts.some((other) => other.prefix === prefix)) {
       throw new DefinitionError(
@@ -165,6 +170,7 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
     this.#adopt(dispatcher, mounts.length);
     mounts.push(mount);
     if (this.#mountsAreOpen) this.#openMount(mount);
+    for (const join of onMount) join(mount);
     for (const change of Object.keys(LIST_CHANGES)) hub.listChanged(change as ListChange);
     return this;
   }

@@ -1,9 +1,12 @@
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { createServer } from 'dragoman-mcp';
 import { upstream } from 'dragoman-mcp/gateway';
 import { connect } from 'dragoman-mcp/testing';
 import { onTestFinished } from 'vitest';
-import { quiet } from './clients.js';
+import { MODERN, quiet } from './clients.js';
 
 export const LEGACY = '2025-11-25';
 export const textOf = (result) => result.content[0].text;
@@ -39,4 +42,52 @@ export async function gatewayTo(options, serverOptions = {}) {
   onTestFinished(() => gateway.close());
   await up.ready();
   return Object.assign(gateway, { up });
+}
+
+/** A directory that lasts until the test ends. */
+export function scratch() {
+  const directory = realpathSync(mkdtempSync(join(tmpdir(), 'dragoman-')));
+  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
+  return directory;
+}
+
+/** A file in which scripted servers note their process ids and calls. */
+export function journal() {
+  const file = join(scratch(), 'journal');
+  writeFileSync(file, '');
+  const lines = () => readFileSync(file, 'utf8').split('\n').filter(Boolean);
+  const pids = () => lines().flatMap((line) => (line.startsWith('pid ') ? [Number(line.slice(4))] : []));
+  return { quirk: `journal=${file}`, lines, pids };
+}
+
+/** In a container with no init, an orphan that has ended stays in the process table. */
+export function isAlive(pid) {
+  try {
+    process.kill(pid, 0);
+    return process.platform !== 'linux' || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+}
+
+/** Sends one modern request over HTTP, and leaves its rounds to the test. */
+export async function post(url, method, params, headers = {}, signal = undefined) {
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': MODERN,
+    'io.modelcontextprotocol/clientCapabilities': { elicitation: { form: {} } },
+  };
+  const response = await fetch(url, {
+    method: 'POST',
+    signal,
+    headers: {
+      'content-type': 'application/json',
+      accept: 'application/json',
+      'mcp-protocol-version': MODERN,
+      'mcp-method': method,
+      'mcp-name': params.name,
+      ...headers,
+    },
+    body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params: { ...params, _meta } }),
+  });
+  return response.json();
 }

@@ -9,6 +9,7 @@ import type { Result, ServerCapabilities, SubscriptionFilter, TaskStatus } from 
 import type { Call } from '../calls/call.js';
 import type { Mount } from './mount.js';
 import { pollTask } from './mounted-tasks.js';
+import type { MountedResources } from './resources.js';
 import type { Router } from './router.js';
 
 /** How long the acknowledgement waits for those of mounted dispatchers. A slower one joins when it can. */
@@ -66,8 +67,16 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
   const endings: (() => void)[] = [];
   try {
     let honoured: SubscriptionFilter = asked;
+    const listenToMount = (mount: Mount): Promise<SubscriptionFilter> => {
+      const { filter, rename } = filterFor(mount, asked, router.resources);
+      return listenTo(mount, filter, call, (method, params) => relay(method, rename(method, params)), endings);
+    };
+    if (router.mounts.length > 0 && asked.resourceSubscriptions) await router.resources.survey(call);
+    const join = (mount: Mount): void => void listenToMount(mount).catch(ignore);
+    router.onMount.add(join);
+    endings.push(() => router.onMount.delete(join));
     if (router.mounts.length > 0) {
-      const theirs = await listenToMounts(router, asked, call, relay, endings);
+      const theirs = await Promise.all(router.mounts.map(listenToMount));
       const discovered = await router.passthrough?.discover(call);
       if (discovered)
         honoured = { ...within(asked, (discovered.capabilities ?? {}) as ServerCapabilities), ...theirs[0] };
@@ -87,28 +96,25 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
 
 type Relay = (method: string, params: JsonObject | undefined) => boolean;
 
-/** Each mount is asked for the URIs that may be its own, and its updates go out under the URIs that were asked for. */
-async function listenToMounts(
-  { mounts, resources }: Router,
-  { resourceSubscriptions: uris = [], ...lists }: SubscriptionFilter,
-  call: Call,
-  relay: Relay,
-  endings: (() => void)[],
-): Promise<SubscriptionFilter[]> {
-  if (uris.length > 0) await resources.survey(call);
-  const watchers = uris.flatMap((outer) => resources.watchersOf(outer).map((address) => ({ ...address, outer })));
-  return Promise.all(
-    mounts.map((mount) => {
-      const outerUris = new Map(watchers.filter((each) => each.mount === mount).map(({ uri, outer }) => [uri, outer]));
-      const filter = outerUris.size > 0 ? { ...lists, resourceSubscriptions: [...outerUris.keys()] } : lists;
-      const renaming: Relay = (method, params) => {
-        if (method !== RESOURCE_UPDATED) return relay(method, params);
-        const inner = String(params?.uri);
-        return relay(method, { ...params, uri: outerUris.get(inner) ?? resources.outerUri(mount, inner) });
-      };
-      return listenTo(mount, filter, call, renaming, endings);
-    }),
-  );
+type Rename = (method: string, params: JsonObject | undefined) => JsonObject | undefined;
+
+/** A mount is asked for the URIs that may be its own, and its updates go out under the URIs that were asked for. */
+function filterFor(
+  mount: Mount,
+  { resourceSubscriptions = [], ...lists }: SubscriptionFilter,
+  resources: MountedResources,
+): { filter: SubscriptionFilter; rename: Rename } {
+  const outerUris = new Map<string | undefined, string>();
+  for (const outer of resourceSubscriptions) outerUris.set(resources.watchedAs(mount, outer), outer);
+  const inner = [...outerUris.keys()].filter((uri) => uri !== undefined);
+  return {
+    filter: inner.length > 0 ? { ...lists, resourceSubscriptions: inner } : lists,
+    rename(method, params) {
+      if (method !== RESOURCE_UPDATED) return params;
+      const uri = String(params?.uri);
+      return { ...params, uri: outerUris.get(uri) ?? resources.outerUri(mount, uri) };
+    },
+  };
 }
 
 async function listenTo(
@@ -131,7 +137,7 @@ async function listenTo(
     () => answered.resolve(),
     (error: unknown) => (error instanceof MissingScopeError ? answered.reject(error) : answered.resolve()),
   );
-  await waitAtMost(MOUNT_WAIT_MS, answered.promise, call.signal);
+  await waitAtMost(MOUNT_WAIT_MS, answered.promise, branch.signal);
   return honoured;
 }
 

@@ -152,13 +152,12 @@ export class MountedResources {
     return mount && { mount, uri: outer };
   }
 
-  /** The mounts that could tell of a change to `outer`. */
-  watchersOf(outer: string): Address[] {
+  /** What `mount` calls `outer`, if it could be the one to tell of a change to it. */
+  watchedAs(mount: Mount, outer: string): string | undefined {
     const address = this.#unalias(outer);
-    if (address) return this.#collides(address) ? [address] : [];
-    if (this.#catalog.ownerOf(outer)) return [];
-    const [first] = this.#claimants(outer);
-    return (first ? [first] : this.#mounts).map((mount) => ({ mount, uri: outer }));
+    if (address) return address.mount === mount && this.#collides(address) ? address.uri : undefined;
+    const [first = mount] = this.#claimants(outer);
+    return first === mount && !this.#catalog.ownerOf(outer) ? outer : undefined;
   }
 
   /** An alias works only where it is needed, or it would be a way around middleware that guards a URI. */

@@ -35,6 +35,8 @@ export class Router {
   readonly hub: Hub = new Hub((uri, call) => this.catalog.ownerOf(uri)?.resource.permits(call) ?? true);
   readonly catalog: Catalog = new Catalog((change) => this.hub.listChanged(change));
   readonly mounts: Mount[] = [];
+  /** Open subscriptions, which must also hear from what is mounted after they began. */
+  readonly onMount = new Set<(mount: Mount) => void>();
   readonly resources: MountedResources = new MountedResources(this.catalog, this.mounts);
   /** The server's `dispatcher` option, which also gets the methods that nobody else knows. */
   readonly #root: Mount | undefined;

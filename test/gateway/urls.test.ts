@@ -1,0 +1,158 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { http } from 'dragoman-mcp/node';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { client, gatewayTo, namesOf, PATIENTLY, textOf } from '../support/gateway.js';
+import { workshop } from './workshop.js';
+
+const call = async (caller, name, args = {}) => textOf(await caller.callTool({ name: `up__${name}`, arguments: args }));
+const json = (response, status, body, headers = {}) =>
+  response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(body));
+const stream = (response) => response.writeHead(200, { 'content-type': 'text/event-stream' });
+const answer = (id, said) => ({ jsonrpc: '2.0', id, result: { content: [{ type: 'text', text: said }] } });
+
+/** A legacy HTTP server with one tool. `intercept` sees each request first, and returns true once it has taken one. */
+async function legacyServer(intercept) {
+  const state = { sessions: 0, calls: 0, requests: [] };
+  const server = createServer(async (request, response) => {
+    const message = JSON.parse((await text(request)) || '{}');
+    const { id, method } = message;
+    state.requests.push(`${request.method} ${method ?? ''}`.trim());
+    if (intercept({ request, response, id, method, state })) return;
+    if (request.method !== 'POST') return response.writeHead(405).end();
+    if (method === 'initialize') {
+      const result = {
+        protocolVersion: '2025-11-25',
+        capabilities: { tools: {} },
+        serverInfo: { name: 'old', version: '1' },
+      };
+      return json(response, 200, { jsonrpc: '2.0', id, result }, { 'mcp-session-id': `s${++state.sessions}` });
+    }
+    if (!request.headers['mcp-session-id']) return response.writeHead(400).end('No session');
+    if (id === undefined) return response.writeHead(202).end();
+    if (method === 'tools/call') return json(response, 200, answer(id, `call ${++state.calls}`));
+    json(response, 200, {
+      jsonrpc: '2.0',
+      id,
+      result: method === 'tools/list' ? { tools: [{ name: 'run', inputSchema: { type: 'object' } }] } : {},
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+  return Object.assign(state, { url: `http://127.0.0.1:${server.address().port}/mcp` });
+}
+
+describe('a session that the upstream has forgotten', () => {
+  test.each([
+    [404, 'Not found'],
+    [400, '{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}'],
+  ])('is made anew once for all who meet the %i', async (status, body) => {
+    const old = await legacyServer(
+      ({ request, response, method }) =>
+        method === 'tools/call' && request.headers['mcp-session-id'] === 's1' && response.writeHead(status).end(body),
+    );
+    const caller = await client(await gatewayTo({ url: old.url }));
+    expect((await Promise.all([1, 2, 3].map(() => call(caller, 'run')))).sort()).toEqual([
+      'call 1',
+      'call 2',
+      'call 3',
+    ]);
+    expect(old.sessions).toBe(2);
+  });
+
+  test('is not made again and again', async () => {
+    const old = await legacyServer(({ response, method }) => method === 'tools/call' && response.writeHead(404).end());
+    await expect(call(await client(await gatewayTo({ url: old.url })), 'run')).rejects.toThrow('forgotten its session');
+    expect(old.requests.filter((request) => request === 'POST tools/call')).toHaveLength(2);
+  });
+});
+
+test.each([
+  ['drops the connection', (response) => response.destroy()],
+  ['ends its stream early', (response) => stream(response).end(': nothing\n\n')],
+  ['fails behind a proxy', (response) => response.writeHead(502).end('<html>')],
+])('a call is not sent again when the upstream %s', async (_, fail) => {
+  const old = await legacyServer(({ response, method }) => method === 'tools/call' && fail(response));
+  await expect(call(await client(await gatewayTo({ url: old.url })), 'run')).rejects.toMatchObject({ code: -31007 });
+  expect(old.requests.filter((request) => request === 'POST tools/call')).toHaveLength(1);
+});
+
+test('a stream that is cut is resumed from its last event', async () => {
+  const old = await legacyServer(({ request, response, id, method }) => {
+    if (method === 'tools/call') return stream(response).end(`id: e${id}\nretry: 10\ndata:\n\n`);
+    const last = request.headers['last-event-id'];
+    return last && stream(response).write(`data: ${JSON.stringify(answer(Number(last.slice(1)), 'resumed'))}\r\n\r\n`);
+  });
+  expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('resumed');
+});
+
+test.each([
+  ['a body', (response, id) => json(response, 200, answer(id, 'x'.repeat(20_000)))],
+  ['an event with no end', (response) => stream(response).write('data: xxxxxxxx\n: alive\n'.repeat(2000)) || true],
+])('%s past the limit fails its call', async (_, send) => {
+  const old = await legacyServer(({ response, id, method }) => method === 'tools/call' && send(response, id));
+  const caller = await client(await gatewayTo({ url: old.url }, { limits: { messageBytes: 10_000 } }));
+  await expect(call(caller, 'run')).rejects.toThrow('limits.messageBytes');
+});
+
+test('a redirect is followed within the origin only', async () => {
+  const old = await legacyServer(
+    ({ request, response }) => request.url === '/mcp' && response.writeHead(307, { location: '/mcp/' }).end(),
+  );
+  expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('call 1');
+  const other = await legacyServer(() => false);
+  const away = await legacyServer(({ response }) => response.writeHead(307, { location: other.url }).end());
+  expect((await gatewayTo({ url: away.url, headers: { authorization: 'Bearer ours' } })).up.health().error).toContain(
+    'HTTP 307',
+  );
+  const sse = await legacyServer(({ response }) => stream(response).write(`event: endpoint\ndata: ${other.url}\n\n`));
+  expect((await gatewayTo({ url: sse.url, transport: 'sse' })).up.health().error).toContain('another origin');
+  expect(other.requests).toEqual([]);
+});
+
+test('credentials that stop working show in health, and are no 401 for the caller', async () => {
+  let accepted = `Basic ${btoa('ada:p@ss')}`;
+  const old = await legacyServer(
+    ({ request, response }) => request.headers.authorization !== accepted && response.writeHead(401).end(),
+  );
+  const gateway = await gatewayTo({ url: old.url.replace('//', '//ada:p%40ss@') });
+  const caller = await client(gateway);
+  expect(await call(caller, 'run')).toBe('call 1');
+  accepted = 'nothing';
+  await expect(call(caller, 'run')).rejects.toMatchObject({ code: -31005 });
+  expect((await caller.listTools()).tools).toEqual([]);
+  expect(gateway.up.health()).toEqual({
+    state: 'down',
+    error: expect.stringContaining('HTTP 401. Check the credentials'),
+  });
+});
+
+test('the session is ended when the gateway is', async () => {
+  const old = await legacyServer(() => false);
+  await (await gatewayTo({ url: old.url })).close();
+  expect(old.requests.at(-1)).toBe('DELETE');
+});
+
+test.each([
+  ['modern', '/mcp'],
+  ['legacy', '/mcp'],
+  ['legacy', '/sse'],
+])('a %s upstream at %s that restarts gets its subscriptions back', async (era, path) => {
+  const first = await workshop(era).serve(http({ port: 0, legacySse: true, signals: false }));
+  const gateway = await gatewayTo({ url: new URL(path, first.url) });
+  const caller = await client(gateway);
+  const heard = vi.fn();
+  caller.setNotificationHandler('notifications/resources/updated', heard);
+  await caller.subscribeResource({ uri: 'note://1' });
+  await first.close();
+  await expect.poll(() => gateway.up.health().state, PATIENTLY).toBe('down');
+  expect((await caller.listTools()).tools).toEqual([]);
+  const restarted = workshop(era);
+  const second = await restarted.serve(
+    http({ port: Number(new URL(first.url).port), legacySse: true, signals: false }),
+  );
+  onTestFinished(() => second.close());
+  await expect.poll(() => restarted.resourceUpdated('note://1') && heard, PATIENTLY).toHaveBeenCalled();
+  expect(namesOf((await caller.listTools()).tools)).toContain('up__echo');
+});
