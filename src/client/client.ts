@@ -12,13 +12,11 @@ import {
   type SubscriptionFilter,
   TASKS_EXTENSION,
 } from '../protocol/types.js';
-import type { Greeting } from './handshake.js';
+import { type Greeting, UNNAMED_CLIENT } from './handshake.js';
 import { LegacyRemote } from './legacy.js';
 import type { Remote } from './remote.js';
 import { Requester, type RequesterOptions, type RequestOptions, type Subscription } from './requester.js';
 import type { CompletionResult, Lists, PromptResult, ResourceResult, Task, ToolResult } from './shapes.js';
-
-const INFO = { name: 'dragoman', version: '1.0.0' };
 
 export interface ClientOptions extends RequesterOptions {
   /** By default, the newest that the server speaks. */
@@ -39,7 +37,7 @@ export class Client {
 
   private constructor({ onLog, ...options }: ClientOptions) {
     const logLevel = options.logLevel ?? (onLog && 'debug');
-    this.#requester = new Requester({ ...options, logLevel }, INFO, (method, params) => {
+    this.#requester = new Requester({ ...options, logLevel }, UNNAMED_CLIENT, (method, params) => {
       if (method === 'notifications/message') onLog?.(params as never);
       this.#handlers.get(method)?.({ method, params });
     });
@@ -55,7 +53,7 @@ export class Client {
     const client = new Client(options);
     const requester = client.#requester;
     const { capabilities, logLevel } = requester;
-    requester.remote = await greet({ info: INFO, capabilities, traits, stray: requester.errand() });
+    requester.remote = await greet({ info: UNNAMED_CLIENT, capabilities, traits, stray: requester.errand() });
     if (logLevel) await client.setLoggingLevel(logLevel);
     return client;
   }

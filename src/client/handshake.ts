@@ -14,6 +14,9 @@ import type { Rpc } from './rpc.js';
 const PROBE_MS = 2000;
 const SETTLE_MS = 1000;
 
+/** What we call ourselves where no server lends its name. */
+export const UNNAMED_CLIENT: Implementation = { name: 'dragoman', version: '0' };
+
 export interface Greeting {
   info: Implementation;
   /** What a legacy session is told. Each modern request tells its own. */

@@ -2,7 +2,8 @@
 import { deferred, ignore, inBackground, timerDelay, waitAtMost } from '../protocol/awaitable.js';
 import { ErrorCode, McpError } from '../protocol/errors.js';
 import { defined, isObject, type JsonObject, omit } from '../protocol/json.js';
-import { hasEnded, type Question, type Result, type TaskStatus } from '../protocol/types.js';
+import { methodNotFound } from '../protocol/methods.js';
+import { type ClientCapabilities, hasEnded, type Question, type Result, type TaskStatus } from '../protocol/types.js';
 import { AgingMap } from '../store/aging-map.js';
 import { Unanswered, Undelivered } from './channel.js';
 import { type Errand, errand } from './errand.js';
@@ -15,6 +16,7 @@ const QUESTION_WAIT_MS = 1000;
 
 interface Followed {
   owner: unknown;
+  capabilities: ClientCapabilities;
   questions: OpenQuestions;
   /** The `tasks/result` that is held open, because a server delivers a task's questions only during one. */
   waiting?: Errand;
@@ -69,6 +71,8 @@ export class LegacyTasks {
     if (!this.#followed.get(taskId)) await waitAtMost(QUESTION_WAIT_MS, Promise.allSettled(this.#starting), signal);
     const followed = this.#followed.get(taskId);
     if (!followed) throw new McpError(ErrorCode.InvalidRequest, 'Nobody is following the task of this question.');
+    // Each question's method begins with the capability that it needs.
+    if (!followed.capabilities[question.method.split('/')[0] ?? '']) throw methodNotFound(question.method);
     const answer = followed.questions.add(question, signal);
     followed.onQuestion?.();
     return answer;
@@ -121,8 +125,8 @@ export class LegacyTasks {
     if (followed.questions.size === 0) await waitAtMost(QUESTION_WAIT_MS, asked.promise);
   }
 
-  #follow(taskId: string, { owner }: Errand): Followed {
-    const followed = { owner, questions: new OpenQuestions() };
+  #follow(taskId: string, { owner, capabilities }: Errand): Followed {
+    const followed = { owner, capabilities, questions: new OpenQuestions() };
     this.#followed.set(taskId, followed);
     const { oldest, size } = this.#followed;
     if (oldest && size > this.#rpc.limits.tasks) this.#forget(oldest.key);

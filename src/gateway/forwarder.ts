@@ -6,7 +6,7 @@ import { ignore, isPromise, timerDelay } from '../protocol/awaitable.js';
 import type { McpRequest } from '../protocol/dispatcher.js';
 import { McpError } from '../protocol/errors.js';
 import { unsupported } from '../protocol/features.js';
-import type { JsonObject } from '../protocol/json.js';
+import { isObject, type JsonObject } from '../protocol/json.js';
 import { type ListMethod, methodNotFound, stringParam, unknownName } from '../protocol/methods.js';
 import { readPages } from '../protocol/pages.js';
 import type { Result, ServerCapabilities } from '../protocol/types.js';
@@ -92,6 +92,10 @@ export class Forwarder {
     const sent = this.#errandFor(call);
     const lane = address.lane ? this.lanes.byId(address.lane) : await this.lanes.find(owner, sent.capabilities, 'call');
     if (!lane?.remote) throw unknownName('task', taskId);
+    if (address.lane && tellsRoots(params)) {
+      // The task's owner is the one for whom its questions are being waited on.
+      this.lanes.reserveForRoots(lane, lane.owner ?? lane.remote.rpc.callsOfSoleOwner()[0]?.owner ?? owner);
+    }
     call.wrapsOutput = address.wrapsOutput ?? false;
     lane.enter();
     try {
@@ -191,6 +195,10 @@ export class Forwarder {
       outcome.finally(() => clearTimeout(timer)).then(resolve, reject);
     });
   }
+}
+
+function tellsRoots({ inputResponses }: JsonObject): boolean {
+  return isObject(inputResponses) && Object.values(inputResponses).some((each) => isObject(each) && 'roots' in each);
 }
 
 /** The eras refuse this with different codes, and the client needs that of its own. */

@@ -5,17 +5,15 @@ import { explainFailure, reach } from '../client/reach.js';
 import type { Description, Remote } from '../client/remote.js';
 import { isUrlTarget } from '../client/target.js';
 import { type Awaitable, ignore, inBackground, waitAtMost } from '../protocol/awaitable.js';
+import type { DispatcherHost } from '../protocol/dispatcher.js';
 import { ErrorCode, McpError } from '../protocol/errors.js';
-import { defined, type JsonObject } from '../protocol/json.js';
-import type { Limits } from '../protocol/limits.js';
-import type { Logger } from '../protocol/logger.js';
-import type { Revision } from '../protocol/revisions.js';
+import type { JsonObject } from '../protocol/json.js';
 import type { ClientCapabilities, Question } from '../protocol/types.js';
 import { EVERY_QUESTION, isPassing } from './callers.js';
+import { healthOf, type UpstreamHealth } from './health.js';
 import { Lane } from './lane.js';
 import { type UpstreamOptions, WAIT_MS } from './options.js';
 
-const INFO = { name: 'dragoman-gateway', version: '1.0.0' };
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 30_000;
 /** A request for an upstream that is down tries it again, but not more often than this. */
@@ -23,22 +21,10 @@ const HURRIED_RETRY_MS = 1000;
 const SWEEP_MS = 10_000;
 const MOST_ISOLATED = 32;
 
-export type UpstreamHealth = {
-  /** `idle` while nothing is being served. */
-  state: 'idle' | 'starting' | 'up' | 'down';
-  transport?: 'stdio' | 'http' | 'sse';
-  revision?: Revision;
-  server?: { name: string; version: string };
-  /** Why it is down. */
-  error?: string;
-};
-
 /** The server that an upstream is mounted on. */
-export interface Host {
+export interface Host extends Omit<DispatcherHost, 'prefix'> {
   /** What logs and errors call the upstream. */
   name: string;
-  logger: Logger;
-  limits: Limits;
 }
 
 export interface LaneEvents {
@@ -75,15 +61,8 @@ export class Lanes {
 
   health(): UpstreamHealth {
     const remote = this.#shared?.isUp ? this.#shared.remote : undefined;
-    if (!remote) return this.failure ? { state: 'down', error: this.failure.message } : { state: 'starting' };
-    const { info } = remote.description;
-    const server = info && { name: String(info.name), version: String(info.version) };
-    return defined({
-      state: 'up',
-      transport: remote.rpc.channel.kind as 'stdio',
-      revision: remote.traits.name,
-      server,
-    });
+    if (remote) return healthOf(remote);
+    return this.failure ? { state: 'down', error: this.failure.message } : { state: 'starting' };
   }
 
   /** Resolves when the attempt that is under way has succeeded or failed. */
@@ -239,7 +218,7 @@ export class Lanes {
     const known = lane.owner === undefined ? undefined : this.#shared?.remote;
     const transport = known?.rpc.channel.kind === 'sse' ? 'sse' : undefined;
     return reach(transport && isUrlTarget(options) ? { ...options, transport } : options, {
-      info: INFO,
+      info: host.info,
       capabilities,
       signal,
       traits: known?.traits,

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { UNNAMED_CLIENT } from '../client/handshake.js';
 import { explainFailure } from '../client/reach.js';
 import { isUrlTarget } from '../client/target.js';
 import type { Awaitable } from '../protocol/awaitable.js';
@@ -19,7 +20,7 @@ import { Call } from '../server/calls/call.js';
 import { redacting, stderrLogger } from '../server/log.js';
 import { audit, outcomeOf } from './audit.js';
 import { Forwarder } from './forwarder.js';
-import type { UpstreamHealth } from './lanes.js';
+import type { UpstreamHealth } from './health.js';
 import { checkOptions, type UpstreamOptions } from './options.js';
 import { Policy } from './policy.js';
 
@@ -93,7 +94,12 @@ export class Upstream implements Dispatcher {
     const closings = this.#closings;
     if (!this.#forwarder) await setImmediate();
     if (this.#closings !== closings) return this.health();
-    const { lanes } = this.#start({ prefix: '', logger: redacting(stderrLogger()), limits: resolveLimits() });
+    const { lanes } = this.#start({
+      prefix: '',
+      info: UNNAMED_CLIENT,
+      logger: redacting(stderrLogger()),
+      limits: resolveLimits(),
+    });
     if (!lanes.failure) await lanes.settled();
     const health = this.health();
     return health.state === 'down' && lanes.failure ? { ...health, error: explainFailure(lanes.failure) } : health;
@@ -105,15 +111,15 @@ export class Upstream implements Dispatcher {
   }
 
   /** It is not mounted, and a handler is using it. But a call that outlasts its serving must not start it again. */
-  #startFor({ runtime: { logger, limits } }: Call): Forwarder {
+  #startFor({ runtime: { info, logger, limits } }: Call): Forwarder {
     if (this.#closings > 0) throw new McpError(ErrorCode.Unavailable, 'The upstream has been closed.');
-    return this.#start({ prefix: '', logger, limits });
+    return this.#start({ prefix: '', info, logger, limits });
   }
 
-  #describe({ prefix, logger, limits }: DispatcherHost): Forwarder['host'] {
+  #describe({ prefix, ...host }: DispatcherHost): Forwarder['host'] {
     const options = this.#options;
     const name = prefix || (isUrlTarget(options) ? new URL(options.url).host : options.command.replace(/.*[/\\]/, ''));
-    return { name, logger, limits };
+    return { name, ...host };
   }
 
   async #call(forwarder: Forwarder, request: McpRequest, call: Call): Promise<Result> {

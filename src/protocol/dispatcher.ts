@@ -3,7 +3,7 @@ import type { Context } from './context.js';
 import type { JsonObject } from './json.js';
 import type { Limits } from './limits.js';
 import type { Logger } from './logger.js';
-import type { Result } from './types.js';
+import type { Implementation, Result } from './types.js';
 
 /** A request in the form of 2026-07-28, whatever its client speaks. */
 export interface McpRequest {
@@ -14,6 +14,7 @@ export interface McpRequest {
 /** What a dispatcher learns of the server that it is mounted on. */
 export interface DispatcherHost {
   prefix: string;
+  info: Implementation;
   logger: Logger;
   limits: Limits;
 }

@@ -256,9 +256,9 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
 
   /** One that fails to open must not keep the others from it. */
   #openMount({ prefix, dispatcher }: Mount): void {
-    const { logger, limits } = this.#runtime;
+    const { info, logger, limits } = this.#runtime;
     attempt(
-      () => dispatcher.open?.({ prefix, logger, limits }),
+      () => dispatcher.open?.({ prefix, info, logger, limits }),
       ignore,
       (err) => logger.error({ err, prefix }, 'A mounted dispatcher could not be opened'),
     );

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { http } from 'dragoman-mcp/node';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { listen } from '../support/clients.js';
 import { client, gatewayTo, namesOf, PATIENTLY, textOf } from '../support/gateway.js';
 import { workshop } from './workshop.js';
 
@@ -155,4 +156,19 @@ test.each([
   onTestFinished(() => second.close());
   await expect.poll(() => restarted.resourceUpdated('note://1') && heard, PATIENTLY).toHaveBeenCalled();
   expect(namesOf((await caller.listTools()).tools)).toContain('up__echo');
+});
+
+describe("a legacy upstream's task", () => {
+  const gateway = async () => gatewayTo({ url: (await listen(workshop('legacy'))).url });
+
+  test('leaves its roots to no other caller', async () => {
+    const shared = await gateway();
+    for (const uri of ['file:///first', 'file:///second']) {
+      expect(await call(await client(shared, { roots: [{ uri }] }), 'survey')).toBe(uri);
+    }
+  });
+
+  test('shows no question that its client cannot take', async () => {
+    await expect(call(await client(await gateway()), 'research')).rejects.toThrow('refused the question');
+  });
 });

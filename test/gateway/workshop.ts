@@ -66,6 +66,7 @@ export function workshop(era, options = {}) {
     .tool('touch', ({ uri }) => `${server.resourceUpdated(uri).delivered}`)
     .tool('point', () => link('note://7'))
     .tool('research', { task: 'required' }, async (_, ctx) => `about ${await askName(ctx)}`)
+    .tool('survey', { task: 'required' }, async (_, ctx) => (await ctx.roots())[0].uri)
     .tool('linger', { task: 'optional' }, (_, ctx) => aborted(ctx.signal))
     .tool('break', { task: 'optional' }, () => Promise.reject(new McpError(4243, 'Broken')))
     .resource('note://{id}', { complete: { id: () => ['7'] } }, ({ id }) => `note ${id}`)

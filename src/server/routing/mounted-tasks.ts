@@ -62,9 +62,11 @@ export async function pollTask(
   tell: (task: Result) => unknown,
   call: Call,
 ): Promise<void> {
+  // A signal of its own, since a runtime warns when one has many listeners.
+  const signal = AbortSignal.any([call.signal]);
   for (let task = first; !hasEnded(task.status as TaskStatus); ) {
     const pollMs = Number(task.pollIntervalMs) || call.runtime.limits.taskPollMs;
-    await waitAtMost(Math.max(pollMs, SHORTEST_POLL_MS), undefined, call.signal);
+    await waitAtMost(Math.max(pollMs, SHORTEST_POLL_MS), undefined, signal);
     const before = task;
     task = await get(String(first.taskId)).catch((error) =>
       error?.code === ErrorCode.InvalidParams ? Promise.reject(error) : before,
