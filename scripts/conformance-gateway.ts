@@ -9,7 +9,7 @@ const behind = upstream({ url: UPSTREAM });
 const { state, error } = await behind.ready();
 if (state !== 'up') throw new Error(`${UPSTREAM} is not up. ${error}`);
 
-const { url } = await createServer({ name: 'conformance-gateway', version: '1.0.0', limits: { callStreamMs: 500 } })
+const { url } = await createServer({ name: 'conformance-gateway', version: '1.0.0', limits: { callStreamMs: 1000 } })
   .mount('', behind)
   .serve(http({ port: Number(PORT) }));
 console.log(`Serving ${url}`);
