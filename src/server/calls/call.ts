@@ -91,8 +91,13 @@ export class Call implements Context {
     const relay = new Proxy(peer, { get: (_, key) => (key === 'notify' ? notify : Reflect.get(peer, key)) });
     const branch = new Call(this.runtime, this.link, relay, this.request);
     branch.#locals = this.locals;
+    // Not through the signal: with a dozen mounts, a runtime would warn of too many listeners.
+    const { onAbort } = this;
+    this.onAbort = () => {
+      onAbort?.();
+      branch.abort(this.abortReason);
+    };
     if (this.aborted) branch.abort(this.abortReason);
-    else this.signal.addEventListener('abort', () => branch.abort(this.abortReason));
     return branch;
   }
 
