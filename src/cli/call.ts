@@ -8,8 +8,6 @@ import { readTarget } from './target.js';
 import { oneLine, print, printJson, say, status } from './terminal.js';
 import { CLIENT_FLAGS, type Visit, visit } from './visit.js';
 
-const MOST_SUGGESTIONS = 10;
-
 export async function call(args: string[]): Promise<number> {
   const { flags, words, program } = readCommandLine('call', args, CLIENT_FLAGS);
   const target = program ?? words.shift();
@@ -37,20 +35,15 @@ export async function call(args: string[]): Promise<number> {
 /** One that is not listed is still tried, since a server may answer to more than it shows. */
 async function findTool({ client, entries, signal }: Visit, wanted: string): Promise<JsonObject> {
   signal.throwIfAborted();
-  const tools = ((await client.listTools()).tools as unknown[]).filter(isObject);
+  const { tools } = await client.listTools();
   // With one entry, its prefix goes without saying.
   const names = entries?.length === 1 ? [wanted, `${entries[0]?.prefix}__${wanted}`] : [wanted];
   const found = names.map((name) => tools.find((tool) => tool.name === name)).find(Boolean);
   if (found) return found;
   const down = entries?.find(({ health }) => health.state !== 'up');
   if (down) throw new Error(`${quote(down.name)} is down: ${down.health.error}`);
-  const listed = tools.map(({ name }) => oneLine(name));
-  const plain = (name: string): string => name.toLowerCase().replace(/[_.-]/g, '');
-  const alike = listed.filter((name) => plain(name).includes(plain(wanted)));
-  const shown = alike.length > 0 ? alike : listed;
-  const more = shown.length > MOST_SUGGESTIONS ? ', …' : '';
   say(
-    `dragoman: ${quote(wanted)} is not listed. There is: ${shown.slice(0, MOST_SUGGESTIONS).join(', ') || 'no tool'}${more}`,
+    `dragoman: ${quote(wanted)} is not listed. There is: ${oneLine(tools.map(({ name }) => name).join(', ') || 'no tool', 300)}`,
   );
   return { name: wanted };
 }

@@ -2,14 +2,13 @@ import { ignore } from '../protocol/awaitable.js';
 import type { Logger, LogMethod } from '../protocol/logger.js';
 import type { Running } from '../protocol/transport.js';
 import { stderrLogger } from '../server/log.js';
-import type { Server } from '../server/server.js';
-import { type HttpOptions, http } from '../transports/node-http.js';
+import { http } from '../transports/node-http.js';
 import { stdio } from '../transports/stdio.js';
 import type { Config } from './config/config.js';
 import { Exit } from './exit.js';
 import { misuse, readCommandLine } from './flags.js';
 import { HTTP_FLAGS, httpOptions } from './http-flags.js';
-import { count, oneLine, say } from './terminal.js';
+import { oneLine, say } from './terminal.js';
 import { describeHealth, loadConfig, type Mounted, mountAll } from './upstreams.js';
 
 const FLAGS = {
@@ -33,28 +32,13 @@ export async function gateway(args: string[]): Promise<number> {
   const config = await loadConfig(path, { only: flags.only }, !flags.stdio);
   const logger = stderrLogger(flags.quiet ? 'warn' : 'info');
   const { server, mounted } = mountAll(path, config, process.stderr.isTTY ? withoutFirstStates(logger) : logger);
-  const running = options ? await listen(server, options) : await server.serve(stdio());
+  const running = await server.serve<Running>(options ? http(options) : stdio());
   // Children have process groups of their own, so a terminal that closes does not end them.
   process.on('SIGHUP', () => running.close());
-  say(`Serving ${count(mounted.length, 'server')} from ${path} ${running.url ? `at ${running.url}` : 'on stdio'}`);
+  say(`Serving ${path} ${running.url ? `at ${running.url}` : 'on stdio'}`);
   report(config, mounted).catch(ignore);
   await running.closed;
   return Exit.Success;
-}
-
-async function listen(server: Server, options: HttpOptions): Promise<Running> {
-  try {
-    return await server.serve(http(options));
-  } catch (error) {
-    const { host, port } = options;
-    const reasons: Record<string, string> = {
-      EADDRINUSE: `Port ${port} on ${host} is in use. Choose another with --port.`,
-      EACCES: `You may not listen on port ${port}. Choose another with --port.`,
-      EADDRNOTAVAIL: `${host} is not an address of this machine. Choose another with --host.`,
-    };
-    const reason = reasons[String((error as NodeJS.ErrnoException).code)];
-    throw reason ? new Error(reason) : error;
-  }
 }
 
 /** A person learns each upstream's first state from the report. A program that reads the log needs its line too. */

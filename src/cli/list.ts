@@ -44,13 +44,7 @@ async function readLists(client: Client): Promise<Lists> {
     client.listResources(),
     client.listResourceTemplates(),
   ]);
-  const objects = (entries: unknown[]): JsonObject[] => entries.filter(isObject);
-  return {
-    tools: objects(tools),
-    prompts: objects(prompts),
-    resources: objects(resources),
-    resourceTemplates: objects(resourceTemplates),
-  };
+  return { tools, prompts, resources: resources.map((resource) => ({ ...resource })), resourceTemplates };
 }
 
 function sections({ tools, prompts, resources, resourceTemplates }: Lists): string[] {

@@ -19,10 +19,6 @@ export function oneLine(text: unknown, longest = Number.POSITIVE_INFINITY): stri
   return line.length > longest ? `${line.slice(0, longest - 1).replace(/[\ud800-\udbff]$/, '')}…` : line;
 }
 
-export function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? '' : 's'}`;
-}
-
 /** Keeps these out of every later message. Results are printed as they are. */
 export function conceal(values: Iterable<string>): void {
   for (const value of values) secrets.add(value);

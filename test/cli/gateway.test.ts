@@ -181,6 +181,6 @@ describe('it does not start', () => {
   test('on a port that is taken', async () => {
     const port = await listenOnLoopback();
     const outcome = await run(['gateway', configFile({ shop: shopEntry() }), '--port', String(port)]);
-    expect(outcome).toMatchObject({ code: 3, stderr: expect.stringContaining(`Port ${port} on 127.0.0.1 is in use`) });
+    expect(outcome).toMatchObject({ code: 3, stderr: expect.stringMatching(`in use.*${port}|${port}.*in use`) });
   });
 });

@@ -122,7 +122,7 @@ describe('call', () => {
     });
     expect(await run(['call', shop, 'Ech'])).toMatchObject({
       code: 3,
-      stderr: expect.stringContaining('There is: echo\n'),
+      stderr: expect.stringContaining('There is: echo, env,'),
     });
   });
 
