@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { inputRequired } from 'dragoman-mcp';
 import { describe, expect, test, vi } from 'vitest';
 import { connectOfficial, REVISIONS } from '../support/clients.js';
@@ -168,6 +170,21 @@ describe('sessions', () => {
     server.tool('loop', again);
     expectRefusal(await (await dial(url, era)).call('loop'), 'rounds');
     expect(again).toHaveBeenCalledTimes(100);
+  });
+
+  test('one that subscribes again and again lets go of its earlier subscriptions', async () => {
+    setFlagsFromString('--expose-gc');
+    const collectGarbage = runInNewContext('gc');
+    const { server, url } = await serve();
+    const listens = [];
+    server.use(({ method }, ctx, next) => {
+      if (method === 'subscriptions/listen') listens.push(new WeakRef(ctx));
+      return next();
+    });
+    const caller = await dial(url, 'sse');
+    for (let count = 0; count < 10; count++) await caller.listen();
+    expect(listens.length).toBeGreaterThan(10);
+    await until(() => collectGarbage() ?? listens.filter((each) => each.deref()).length).toBeLessThan(3);
   });
 
   test("a client's self-description is limited", async () => {

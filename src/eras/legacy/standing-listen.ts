@@ -87,7 +87,8 @@ export class StandingListen {
     const older = [...this.#calls];
     const { call, acknowledged } = startListen(this.#runtime, this.#session, this.#origin, filter, (method, params) => {
       if (method !== ACKNOWLEDGED) return this.send(notificationFrame(method, params));
-      this.#end(older);
+      // Emptied, or each listen would keep all those before it in memory.
+      this.#end(older.splice(0));
       return true;
     });
     this.#calls.push(call);
