@@ -28,8 +28,7 @@ export class Relay extends Errand {
   readonly #parking: Parking;
   #round: Round | undefined;
   #questions: OpenQuestions | undefined;
-  /** How the upstream's call ended, if no request was waiting then. */
-  #outcome: ((round: Round) => void) | undefined;
+  #outcome: { result: Result | undefined; error: unknown } | undefined;
   /** A question that the client cannot take, which explains a failure better than the upstream can. */
   #untaken: McpError | undefined;
 
@@ -65,8 +64,7 @@ export class Relay extends Errand {
     if (this.#round) throw new McpError(ErrorCode.RetryConflict, 'Another request has already resumed this call.');
     const round = this.#attend(call);
     this.#questions?.answer(inputResponses);
-    if (this.#outcome) this.#finish(this.#outcome);
-    else this.#showQuestions();
+    this.#advance();
     return round;
   }
 
@@ -92,13 +90,14 @@ export class Relay extends Errand {
     this.#parking.park(this);
     this.#questions ??= new OpenQuestions();
     // Questions that were sent together go out in one round.
-    setImmediate(() => this.#showQuestions());
+    setImmediate(() => this.#advance());
     return this.#questions.add(question, signal);
   }
 
   override cancel(reason: unknown): void {
     super.cancel(reason);
     this.#questions?.refuseAll(reason);
+    this.#advance();
   }
 
   #attend(call: Call): Promise<Result> {
@@ -116,29 +115,26 @@ export class Relay extends Errand {
     });
   }
 
-  #showQuestions(): void {
-    const round = this.#round;
-    if (!round || !this.#questions?.size) return;
-    this.#round = undefined;
-    const { inputRequests } = this.#questions;
-    round.resolve({ resultType: 'input_required', inputRequests, requestState: this.#parking.ticketFor(this) });
-  }
-
   #end(result: Result | undefined, error: unknown): void {
-    this.#outcome = (round) => (result ? round.resolve(result) : round.reject(error));
-    // An open question may be that of another call of the same client, so it still goes out.
-    this.#showQuestions();
-    if (this.#round) this.#finish(this.#outcome);
+    this.#outcome = { result, error };
+    this.#advance();
   }
 
-  #finish(outcome: (round: Round) => void): void {
-    const round = this.#round as Round;
+  /** Questions come before the outcome, since one may be that of another call of the same client. */
+  #advance(): void {
+    const round = this.#round;
+    const questions = this.#questions;
+    const outcome = this.#outcome;
+    if (!round || !(questions?.size || outcome)) return;
     this.#round = undefined;
-    if (this.#questions) {
-      this.#parking.release(this);
-      this.#questions.refuseAll(new McpError(ErrorCode.InternalError, 'The call has ended.'));
+    if (questions?.size) {
+      const { inputRequests } = questions;
+      round.resolve({ resultType: 'input_required', inputRequests, requestState: this.#parking.ticketFor(this) });
+      return;
     }
-    outcome(round);
+    if (questions) this.#parking.release(this);
+    if (outcome?.result) round.resolve(outcome.result);
+    else round.reject(outcome?.error);
   }
 }
 

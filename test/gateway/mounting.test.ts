@@ -2,7 +2,7 @@ import { embed, link, user } from 'dragoman-mcp';
 import { upstream } from 'dragoman-mcp/gateway';
 import { skills } from 'dragoman-mcp/skills';
 import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { listen, MODERN } from '../support/clients.js';
 import { answering, blank, client, LEGACY, namesOf, PATIENTLY, textOf } from '../support/gateway.js';
@@ -239,4 +239,15 @@ test('skills are offered only where their methods can be reached', async () => {
   expect(plain.getServerCapabilities().extensions).toHaveProperty(['io.modelcontextprotocol/skills']);
   expect((await plain.request({ method: 'skills/list' })).skills).not.toHaveLength(0);
   expect(prefixed.getServerCapabilities().extensions).toBeUndefined();
+});
+
+test('listening to many mounts draws no warning from the runtime', async () => {
+  const warned = vi.fn();
+  process.on('warning', warned);
+  onTestFinished(() => void process.off('warning', warned));
+  const server = blank();
+  for (let count = 0; count < 20; count++) server.mount(`m${count}`, blank());
+  await (await client(server)).listen({ toolsListChanged: true });
+  await new Promise(setImmediate);
+  expect(warned).not.toHaveBeenCalled();
 });

@@ -51,6 +51,17 @@ const tools = {
     seen.push(`answered ${label}: ${result?.content?.name ?? error?.message}`);
     return text(result?.content?.name ?? `refused: ${error?.message}`);
   },
+  /** Asks again once the file `trigger` exists, and ends without waiting for either answer. */
+  async twice({ trigger }) {
+    const put = (message) =>
+      ask('elicitation/create', { message, requestedSchema: { type: 'object', properties: {} } });
+    put('first');
+    while (!existsSync(trigger)) await new Promise((resolve) => setTimeout(resolve, 10));
+    put('second');
+    // The gateway answers a ping only after it has read what came before.
+    setImmediate(() => ask('ping').then(() => note('ended')));
+    return text('ended');
+  },
   crash() {
     note('crash');
     process.exit(3);

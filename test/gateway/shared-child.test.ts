@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { bearer } from 'dragoman-mcp/auth';
 import { describe, expect, test, vi } from 'vitest';
 import { connectOfficial, listen, MODERN } from '../support/clients.js';
@@ -10,6 +12,7 @@ import {
   LEGACY,
   PATIENTLY,
   post,
+  scratch,
   scripted,
   textOf,
 } from '../support/gateway.js';
@@ -175,4 +178,22 @@ test('a call whose connection was lost is not sent again under its Idempotency-K
   await expect.poll(() => seen(watcher), PATIENTLY).toContain('notifications/cancelled');
   expect((await post(url, 'tools/call', work, headers)).error.message).toContain('may or may not have run');
   expect(lines().filter((line) => line === 'work pay')).toHaveLength(1);
+});
+
+test("a question that comes between the rounds of its client's other call is not lost when that call ends", async () => {
+  const { quirk, lines } = journal();
+  const trigger = join(scratch(), 'trigger');
+  const { url } = await listen(await gatewayTo(scripted(quirk)), { auth: bearer((subject) => ({ subject })) });
+  const send = (params) => post(url, 'tools/call', params, { authorization: 'Bearer ada' });
+  const work = { name: 'up__twice', arguments: { trigger } };
+  const reply = ({ result }, name) => {
+    const inputResponses = { [Object.keys(result.inputRequests)[0]]: { action: 'accept', content: { name } } };
+    return send({ ...work, requestState: result.requestState, inputResponses });
+  };
+  const first = await send(work);
+  writeFileSync(trigger, '');
+  await expect.poll(lines, PATIENTLY).toContain('ended');
+  const second = await reply(first, 'one');
+  expect(Object.values(second.result.inputRequests)).toMatchObject([{ params: { message: 'second' } }]);
+  expect(textOf((await reply(second, 'two')).result)).toBe('ended');
 });

@@ -3,8 +3,9 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { http } from 'dragoman-mcp/node';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { listen } from '../support/clients.js';
-import { client, gatewayTo, namesOf, PATIENTLY, textOf } from '../support/gateway.js';
+import { z } from 'zod';
+import { connectOfficial, listen } from '../support/clients.js';
+import { answering, client, gatewayTo, LEGACY, namesOf, PATIENTLY, textOf } from '../support/gateway.js';
 import { workshop } from './workshop.js';
 
 const call = async (caller, name, args = {}) => textOf(await caller.callTool({ name: `up__${name}`, arguments: args }));
@@ -171,4 +172,19 @@ describe("a legacy upstream's task", () => {
   test('shows no question that its client cannot take', async () => {
     await expect(call(await client(await gateway()), 'research')).rejects.toThrow('refused the question');
   });
+});
+
+test("a legacy client's tasks/result carries an upstream task's question, and its refusal ends the task", async () => {
+  const { url } = await listen(
+    await gatewayTo({ url: (await listen(workshop('modern'))).url }, { limits: { taskPollMs: 20 } }),
+  );
+  const onElicit = vi.fn(answering('Ada'));
+  const caller = await connectOfficial(url, LEGACY, { onElicit });
+  const request = (method, params) => caller.request({ method, params }, z.looseObject({}));
+  const start = async () => ({ taskId: (await request('tools/call', { name: 'up__research', task: {} })).task.taskId });
+  expect(textOf(await request('tasks/result', await start()))).toBe('about Ada');
+  onElicit.mockRejectedValue(new Error('Not now'));
+  const refused = await start();
+  await expect(request('tasks/result', refused)).rejects.toThrow();
+  expect((await request('tasks/get', refused)).status).toBe('cancelled');
 });
