@@ -118,6 +118,12 @@ describe('mistakes', () => {
     [one('{ "command": "a", "args": [{}] }'), '"one": Each of "args" must be text'],
     [one('{ "command": "a \'b" }'), '"one": The command has a \' that is never closed.'],
     [one('{ "command": "a", "deny": "b" }'), '"one": "deny" must be a list'],
+    [one('{ "command": "a", "denny": ["b"] }'), '"one": "denny" would be ignored. Did you mean "deny"?'],
+    [one('{ "command": "a", "dney": ["b"] }'), 'Did you mean "deny"?'],
+    [one('{ "command": "a", "Alow": ["b"] }'), 'Did you mean "allow"?'],
+    [one('{ "command": "a", "excluded_tools": ["b"] }'), 'Did you mean "excludeTools"?'],
+    [one('{ "command": "a", "isolated": true }'), 'Did you mean "isolate"?'],
+    ['{ "deny": ["b"], "servers": {} }', 'mcp.json:1:11: "allow" and "deny" belong inside the entry'],
     [one('{ "command": "a", "disabled": "maybe" }'), '"one": "disabled" must be true or false.'],
     [one('{ "command": "a", "cwd": "/no/such" }'), '"one": "cwd" is /no/such, which is not a folder.'],
     [one('{ "command": "a", "envFile": "/no/such" }'), '"one": /no/such: There is no such file.'],
@@ -274,4 +280,14 @@ test('a gateway never starts itself', async () => {
   expect(skipped).toEqual([{ name: 'all', reason: 'it starts this gateway' }]);
   for (const [name, value] of Object.entries(entries[0].settings.env)) vi.stubEnv(name, value);
   expect(await refusal({ servers })).toContain('starts a gateway for the same file');
+});
+
+test("a key that looks like a filter is warned of, and clients' other keys are not", async () => {
+  const others = { env: {}, dev: { watch: 'a' }, alwaysAllow: ['a'], autoApprove: ['a'], tools: ['*'], '': 1 };
+  expect((await entry({ command: 'x', ...others })).warnings).toEqual([]);
+  for (const key of ['denyList', 'denied', 'allowedTools', 'blocked_tools', 'tools']) {
+    expect((await entry({ command: 'x', [key]: ['a'] })).warnings).toEqual([
+      `"${key}" is ignored. To hide tools, use "allow" or "deny".`,
+    ]);
+  }
 });

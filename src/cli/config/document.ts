@@ -67,15 +67,18 @@ export function membersOf(node: Node, what: string): Member[] {
   return members;
 }
 
-function allMembers(node: Node | undefined): Member[] {
+export function allMembers(node: Node | undefined): Member[] {
   const properties = node?.type === 'object' ? (node.children ?? []) : [];
   return properties.map(({ children = [] }) => ({ name: children[0]?.value, value: children[1] as Node }));
 }
 
+export function plainKey(name: string): string {
+  return name.toLowerCase().replace(/[\s_-]/g, '');
+}
+
 /** The value of a key that we use, however it is spelled (`envFile`, `env_file`). Null counts as absent. */
 export function field(node: Node | undefined, key: string): Node | undefined {
-  const plain = (name: string): string => name.toLowerCase().replace(/[\s_-]/g, '');
-  const [first, second] = allMembers(node).filter(({ name }) => plain(name) === plain(key));
+  const [first, second] = allMembers(node).filter(({ name }) => plainKey(name) === plainKey(key));
   if (second) throw new Fault(second.value, `"${key}" is given twice. Merge the two.`);
   return first?.value.type === 'null' ? undefined : first?.value;
 }
@@ -95,6 +98,8 @@ export class Document {
       const sections = SECTIONS.map((keys) => keys.reduce<Node | undefined>(field, root));
       const lists = sections.flatMap((section) => SERVER_KEYS.flatMap((key) => field(section, key) ?? []));
       if (lists.length === 0) throw new Fault(root, 'The file has no "mcpServers" or "servers" object.');
+      const [astray] = sections.flatMap((section) => field(section, 'allow') ?? field(section, 'deny') ?? []);
+      if (astray) throw new Fault(astray, '"allow" and "deny" belong inside the entry that they guard.');
       this.entries = lists.flatMap((list) => membersOf(list, 'the list of servers'));
       this.inputs = sections.flatMap((section) => field(section, 'inputs')?.children ?? []);
     } catch (error) {

@@ -9,7 +9,8 @@ import type { UpstreamOptions } from '../../gateway/index.js';
 import { defined, quote } from '../../protocol/json.js';
 import { Mistake } from '../exit.js';
 import { splitWords } from '../words.js';
-import { type Document, Fault, field, membersOf, readText } from './document.js';
+import { type Document, Fault, field, membersOf, plainKey, readText } from './document.js';
+import { ALLOW_KEYS, checkGuards, DENY_KEYS } from './guards.js';
 import { headerValue, httpUrl } from './request.js';
 import { secretsOf } from './secrets.js';
 import type { Variables } from './variables.js';
@@ -27,9 +28,6 @@ const TYPES = new Map([
 ]);
 const URL_KEYS = ['url', 'serverUrl', 'httpUrl'];
 const NUMBER_KEYS = ['startMs', 'waitMs', 'timeoutMs', 'maxIsolated', 'maxParked'];
-// Another client's filter is obeyed too, since ignoring it would expose what its user had hidden.
-const ALLOW_KEYS = ['allow', 'includeTools', 'enabledTools'];
-const DENY_KEYS = ['deny', 'excludeTools', 'disabledTools'];
 /** What JSON makes of "C:\temp\new". */
 const MANGLED_PATH = /^[A-Za-z]:(?=[\\\b\f\n\r\t]).*?[\b\f\n\r\t]/s;
 
@@ -80,6 +78,7 @@ export class EntryReader {
     const warnings = [...secrets]
       .filter(([, value]) => value && args.some((arg) => arg.includes(value)))
       .map(([reference]) => `${reference} is in "args", where every user of this machine can see it. Prefer "env".`);
+    warnings.push(...checkGuards(this.#entry));
     return { settings: defined({ ...target, ...policy }), secrets: secretsOf(target, secrets.values()), warnings };
   }
 
@@ -89,7 +88,7 @@ export class EntryReader {
     const [url] = URL_KEYS.flatMap(filled);
     const [typeNode] = filled('type');
     const type = typeNode && this.#document.scalar(typeNode, '"type"');
-    const needs = TYPES.get(type?.toLowerCase().replace(/[\s_-]/g, '') ?? '');
+    const needs = TYPES.get(plainKey(type ?? ''));
     if (typeNode && !needs) throw new Fault(typeNode, `"type" is ${quote(type)}, but must be stdio, http or sse.`);
     if (command && url && !needs) throw new Fault(url, 'It has both "command" and "url". Remove one, or set "type".');
     if (command && needs !== 'url') return this.#process(command);
