@@ -47,7 +47,7 @@ function withoutFirstStates(logger: Logger): Logger {
   const filtered =
     (log: LogMethod): LogMethod =>
     (fields, message) => {
-      if (/^An upstream is (?:up|down)$/.test(message) && !seen.has(fields.upstream)) seen.add(fields.upstream);
+      if (fields.state !== undefined && !seen.has(fields.upstream)) seen.add(fields.upstream);
       else log(fields, message);
     };
   return { ...logger, info: filtered(logger.info), warn: filtered(logger.warn) };

@@ -8,7 +8,7 @@ const secrets = new Set<string>();
 let statusIsShown = false;
 
 /** The escape is JSON's own, so JSON text keeps its meaning. */
-export function printable(text: string): string {
+function printable(text: string): string {
   const escaped = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return text.replaceAll('\r\n', '\n').replace(CONTROLS, escaped);
 }

@@ -131,7 +131,8 @@ export class ChildChannel implements Channel {
     const { command, cwd } = this.#target;
     const hint = /\s/.test(command) ? ' Its arguments belong in `args`.' : '';
     let problem = `The command could not be started (${code ?? message}).`;
-    if (code === 'ENOENT') problem = `The command ${quote(command.split(/\s+-/)[0])} was not found.${hint}`;
+    if (code === 'ENOENT')
+      problem = `The command ${quote(command.split(/\s+-|(?<==|:\/\/)/)[0])} was not found.${hint}`;
     if (cwd && !existsSync(cwd)) problem = `The directory ${quote(cwd)} does not exist.`;
     this.#receiver.end(new Undelivered(problem, { unreachable: true }));
   }

@@ -1,3 +1,4 @@
+import { waitAtMost } from '../protocol/awaitable.js';
 import { isObject, type JsonObject, omit } from '../protocol/json.js';
 import { isListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
@@ -7,6 +8,9 @@ import { LegacyListeners } from './legacy-listeners.js';
 import { LegacyTasks } from './legacy-tasks.js';
 import { type Description, endToEndMeta, Remote } from './remote.js';
 import type { Rpc } from './rpc.js';
+
+/** Some servers declare logging and never answer `logging/setLevel`, which must not hold up their calls. */
+const SET_LEVEL_MS = 1000;
 
 /** What the result of `initialize` says, in the form of 2026-07-28. */
 export function describeLegacy(greeting: Result, traits: RevisionTraits): Description {
@@ -53,7 +57,7 @@ export class LegacyRemote extends Remote {
     const done = (): void => {
       logging.set = undefined;
     };
-    const set = this.rpc.request('logging/setLevel', { level }, errand()).then(done, done);
+    const set = waitAtMost(SET_LEVEL_MS, this.rpc.request('logging/setLevel', { level }, errand())).then(done, done);
     const logging: { level: LogLevel; set: Promise<unknown> | undefined } = { level, set };
     this.#logging = logging;
     return set;

@@ -3,11 +3,11 @@ import { deferred, timerDelay } from '../protocol/awaitable.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Limits } from '../protocol/limits.js';
 import { NEWEST_LEGACY } from '../protocol/revisions.js';
-import { type OpenChannel, Undelivered } from './channel.js';
+import { type OpenChannel, Unanswered, Undelivered } from './channel.js';
 import { type Greeting, handshake } from './handshake.js';
 import type { Remote } from './remote.js';
 import { Rpc } from './rpc.js';
-import { type CommandTarget, isUrlTarget, type Target, type UrlTarget } from './target.js';
+import { type CommandTarget, hideSecrets, isUrlTarget, type Target, type UrlTarget } from './target.js';
 
 /** `npx` may have to download the server first. */
 export const START_MS = 60_000;
@@ -51,7 +51,9 @@ export async function reach(target: Target, options: ReachOptions): Promise<Remo
   try {
     return await (isUrlTarget(target) ? reachUrl(target, options, attempt) : reachCommand(target, options, attempt));
   } catch (error) {
-    throw error instanceof Undelivered ? error : new Undelivered(`The handshake failed: ${messageOf(error)}`);
+    if (error instanceof Undelivered) throw error;
+    if (error instanceof Unanswered) throw new Undelivered(`The handshake failed. ${error.reason}`);
+    throw new Undelivered('The handshake failed.', { detail: hideSecrets(target, messageOf(error)) });
   } finally {
     clearTimeout(timer);
     signal?.removeEventListener('abort', onAbort);

@@ -97,8 +97,11 @@ export class Rpc implements Receiver {
 
   receive(text: string, during?: number): void {
     const parsed = parseFrame(text, this.limits);
-    if (!Array.isArray(parsed)) this.#serve(parsed, during);
-    else for (const message of parsed) this.#serve(message, during);
+    if (Array.isArray(parsed)) for (const message of parsed) this.#serve(message, during);
+    else if (parsed.kind !== 'invalid' || parsed.id === undefined) this.#serve(parsed, during);
+    // Either side would wait for ever: the server for an answer, or we for a result that was `undefined`.
+    else if (text.includes('"method"')) this.channel.tell(errorFrame(parsed.id, parsed.error));
+    else this.fail(Number(parsed.id), new Unanswered('The server sent neither a result nor an error.'));
   }
 
   awaits(id: number): boolean {

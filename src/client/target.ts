@@ -78,8 +78,12 @@ function textEntries(option: string, map: unknown = {}): [string, string][] {
 /** Takes out of a server's own words the credentials that it was given. */
 export function hideSecrets(target: Target, text: string): string {
   const values = Object.values((isUrlTarget(target) ? target.headers : target.env) ?? {});
+  if (isUrlTarget(target)) values.push(...new URL(target.url).searchParams.values());
+  // A log is read a line at a time, and a key may have many. The longest go first, as one may hold another.
   return values
-    .flatMap((value = '') => [value.trim(), value.trim().replace(/^(Bearer|Basic) +/i, '')])
+    .flatMap((value = '') => value.split('\n'))
+    .map((line) => line.trim().replace(/^(Bearer|Basic) +/i, ''))
     .filter((secret) => secret.length >= SHORTEST_SECRET)
+    .sort((a, b) => b.length - a.length)
     .reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
 }

@@ -1,4 +1,5 @@
 /** HTTP requests to one origin, whose answers are text or event streams. */
+import { unescape as percentDecode } from 'node:querystring';
 import { StringDecoder } from 'node:string_decoder';
 import { createParser, type EventSourceMessage, type ParseError } from 'eventsource-parser';
 import { type Dispatcher, Pool } from 'undici';
@@ -48,7 +49,7 @@ export class WebOrigin {
     this.#limits = limits;
     const { origin, username, password } = this.url;
     if (username || password) {
-      const credentials = Buffer.from(decodeURIComponent(`${username}:${password}`));
+      const credentials = Buffer.from(percentDecode(`${username}:${password}`));
       this.#headers.authorization = `Basic ${credentials.toString('base64')}`;
     }
     for (const [name, value] of Object.entries(target.headers ?? {})) this.#headers[name.toLowerCase()] = value.trim();
@@ -126,7 +127,8 @@ export class WebOrigin {
     const hint = status === 401 || status === 403 ? ' Check the credentials in `headers`.' : '';
     const message = `The server answered with HTTP ${status}.${hint}`;
     if (status < 300) return new Unanswered('The server ended its response early.');
-    if (status >= 500 && status !== 503) return new Unanswered(message);
+    // A proxy also says 503 when its connection breaks in the middle of a call.
+    if (status >= 500) return new Unanswered(message);
     const detail = /^\s*</.test(text) ? '' : hideSecrets(this.#target, text).trim().slice(0, LONGEST_DETAIL);
     return new Undelivered(message, { status, detail: detail || undefined });
   }

@@ -21,6 +21,7 @@ import { isTicket, Parking } from './parking.js';
 import type { Policy } from './policy.js';
 import { Relay } from './relay.js';
 import { openTaskId, sealTaskId } from './task-ids.js';
+import { tidyPage } from './tidy.js';
 
 /** Carries requests to one upstream, for as long as it is being served. */
 export class Forwarder {
@@ -65,7 +66,7 @@ export class Forwarder {
 
   async list(method: ListMethod, params: JsonObject, call: Call): Promise<Result> {
     try {
-      return this.#policy.filter(method, await this.#readPage(method, params, call, true));
+      return this.#policy.filter(method, tidyPage(method, await this.#readPage(method, params, call, true)));
     } finally {
       this.#unlisted = false;
     }

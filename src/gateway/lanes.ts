@@ -274,7 +274,8 @@ export class Lanes {
   #goDown(lane: Lane, cause: Undelivered): void {
     const { name, logger } = this.#host;
     const isNews = cause.message !== this.failure?.message;
-    logger[isNews ? 'warn' : 'debug']({ upstream: name, cause: explainFailure(cause) }, 'An upstream is down');
+    const fields = { upstream: name, state: 'down', cause: explainFailure(cause) };
+    logger[isNews ? 'warn' : 'debug'](fields, 'An upstream is down');
     this.#shared = undefined;
     this.failure = cause;
     this.#wasUp = lane.remote !== undefined;

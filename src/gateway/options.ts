@@ -10,7 +10,7 @@ export type UpstreamOptions = Target & {
   startMs?: number;
   /** How long a request waits for it to start, or to give a list, before going on without it. By default, 5 s. */
   waitMs?: number;
-  /** How long a call may take, questions included. By default, for ever. */
+  /** How long a call may take, with the questions of a legacy upstream. By default, for ever. */
   timeoutMs?: number;
   /** Gives each client a child or session of its own, if the upstream speaks a legacy revision. */
   isolate?: boolean;
@@ -39,6 +39,10 @@ export function checkOptions(options: UpstreamOptions): void {
   for (const name of NUMBERS) {
     const value = options[name] ?? 1;
     if (typeof value !== 'number' || !(value > 0)) throw invalid(`\`${name}\` must be a number above zero.`);
+  }
+  for (const name of ['isolate', 'inheritEnv']) {
+    const value = Reflect.get(options, name) ?? false;
+    if (typeof value !== 'boolean') throw invalid(`\`${name}\` must be true or false.`);
   }
   for (const name of LISTS) {
     const list = options[name] ?? [];

@@ -36,13 +36,20 @@ function resolve(uri: string): string {
 export class Policy {
   readonly restricts: boolean;
   readonly #allow: readonly string[] | undefined;
-  readonly #deny: readonly string[];
+  #deny: readonly string[];
   readonly #listed = new AgingMap<true>();
 
   constructor({ allow, deny }: UpstreamOptions) {
     this.#allow = allow ? [...allow] : undefined;
     this.#deny = [...(deny ?? [])];
     this.restricts = this.#allow !== undefined || this.#deny.length > 0;
+  }
+
+  /** People copy a name from the gateway's list, and a `deny` of that must not pass for a guard and be none. */
+  mountedAs(prefix: string): void {
+    const lead = `${prefix}__`;
+    const inner = this.#deny.filter((pattern) => pattern.startsWith(lead)).map((pattern) => pattern.slice(lead.length));
+    this.#deny = [...new Set([...this.#deny, ...inner])];
   }
 
   permitsName(name: string): boolean {

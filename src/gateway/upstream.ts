@@ -68,6 +68,7 @@ export class Upstream implements Dispatcher {
   }
 
   open(host: DispatcherHost): void {
+    if (host.prefix) this.#policy.mountedAs(host.prefix);
     // It may have been started by `ready()`, before it had a name or a logger.
     if (this.#hosts++ === 0) Object.assign(this.#start(host).host, this.#describe(host));
   }

@@ -18,7 +18,7 @@ export interface Setting {
   kind: string;
 }
 
-export const STANDALONE: Setting = { kind: 'standalone' };
+const STANDALONE: Setting = { kind: 'standalone' };
 
 /** How long closing waits for work that was told to stop. It has to fit in what is left of `stdioExitMs`. */
 export const STOPPING_MS = 500;

@@ -55,6 +55,7 @@ test('a modern child that is slow to start is still found to be modern', async (
 
 test.each([
   [{ command: 'no-such-program' }, 'The command "no-such-program" was not found.'],
+  [{ command: 'KEY=hunter2 server' }, 'The command "KEY=" was not found.'],
   [{ command: 'npx -y server' }, 'Its arguments belong in `args`.'],
   [{ ...scripted(), cwd: '/no/such/place' }, 'The directory "/no/such/place" does not exist.'],
   [scripted('revision=1999-01-01'), 'the revision "1999-01-01"'],
@@ -98,6 +99,25 @@ test('a dead child is visible, keeps its secrets, and joins when it recovers', a
   await expect.poll(() => gateway.up.health().state, PATIENTLY).toBe('up');
   await expect.poll(() => changed, PATIENTLY).toHaveBeenCalled();
   expect(await toolsOf(caller)).toContain('up__pid');
+});
+
+test('a secret of several lines is kept out of the log', async () => {
+  const logger = recorder();
+  const env = { API_KEY: 'first-line-of-a-key\r\nsecond-line-of-a-key', PART: 'first-line' };
+  await gatewayTo({ ...scripted('needs=/no/such/licence'), env }, { logger });
+  expect(JSON.stringify(logger.lines)).toContain('no licence for [redacted]');
+  expect(JSON.stringify(logger.lines)).not.toContain('of-a-key');
+});
+
+test('a malformed answer or question leaves nobody waiting', async () => {
+  const caller = await client(await gatewayTo(scripted()));
+  await expect(call(caller, 'nothing')).rejects.toThrow('neither a result nor an error');
+  expect(await call(caller, 'garbled')).toBe('"params" must be an object.');
+});
+
+test('a child that never answers logging/setLevel is still called', async () => {
+  const caller = await client(await gatewayTo(scripted('no-levels')), { onLog() {} });
+  expect(await call(caller, 'work', { label: 'done' })).toBe('done');
 });
 
 test('a call that a crash cut short is not sent again, and the next one gets a new child', async () => {

@@ -71,6 +71,13 @@ describe('allow and deny', () => {
     expect(ran).not.toHaveBeenCalled();
   });
 
+  test('deny also takes a name as the gateway lists it', async () => {
+    const caller = await client(await gatewayTo({ ...scripted(), deny: ['up__env', 'up__cr*'] }));
+    const names = namesOf((await caller.listTools()).tools);
+    expect(['up__pid', 'up__env', 'up__crash'].filter((name) => names.includes(name))).toEqual(['up__pid']);
+    await expect(caller.callTool({ name: 'up__env' })).rejects.toThrow('Unknown tool');
+  });
+
   test('hold against another spelling that the upstream would take', async () => {
     const open = await client(await gatewayTo(scripted()));
     expect(textOf(await open.callTool({ name: 'up__ENV' }))).toContain('PATH');
@@ -139,6 +146,8 @@ test.each([
   [{ command: 'x', args: '-y' }, '`args` must be a list'],
   [{ command: 'x', env: { PORT: 1 } }, '"PORT" in `env` must be a string'],
   [{ command: 'x', denied: ['a'] }, 'no option "denied"'],
+  [{ command: 'x', isolate: 'true' }, '`isolate` must be true or false'],
+  [{ command: 'x', inheritEnv: 'false' }, '`inheritEnv` must be true or false'],
   [{ command: 'x', deny: 'a' }, '`deny` must be a list'],
   [{ command: 'x', timeoutMs: 0 }, '`timeoutMs` must be a number above zero'],
 ])('the mistake in %j is named at once', (options, message) => {

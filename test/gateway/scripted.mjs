@@ -66,6 +66,8 @@ const tools = {
     note('crash');
     process.exit(3);
   },
+  nothing() {},
+  garbled: async () => text((await ask('elicitation/create', 'no object')).error.message),
   huge: () => text('x'.repeat(20_000)),
   'delete.all': () => text('deleted'),
 };
@@ -81,7 +83,7 @@ const methods = {
     };
   },
   ping: () => ({}),
-  'logging/setLevel': () => ({}),
+  'logging/setLevel': () => (quirks.has('no-levels') ? never : {}),
   async 'tools/list'() {
     if (quirks.has('slow-list')) await gate('list').promise;
     return {

@@ -73,6 +73,7 @@ describe('a session that the upstream has forgotten', () => {
 test.each([
   ['drops the connection', (response) => response.destroy()],
   ['ends its stream early', (response) => stream(response).end(': nothing\n\n')],
+  ['is cut off behind a proxy', (response) => response.writeHead(503).end('reset before headers')],
   ['fails behind a proxy', (response) => response.writeHead(502).end('<html>')],
 ])('a call is not sent again when the upstream %s', async (_, fail) => {
   const old = await legacyServer(({ response, method }) => method === 'tools/call' && fail(response));
@@ -128,6 +129,35 @@ test('credentials that stop working show in health, and are no 401 for the calle
     state: 'down',
     error: expect.stringContaining('HTTP 401. Check the credentials'),
   });
+});
+
+test('a password in the URL may hold a percent sign', async () => {
+  const old = await legacyServer(
+    ({ request, response }) =>
+      request.headers.authorization !== `Basic ${btoa('ada:100%')}` && response.writeHead(401).end(),
+  );
+  expect((await gatewayTo({ url: old.url.replace('//', '//ada:100%@') })).up.health().state).toBe('up');
+});
+
+test("a refused handshake keeps the upstream's words out of health, and its credentials out of the log", async () => {
+  const error = { code: -32000, message: 'Neither k-0123456789 nor q-0123456789 is a key of tenant acme' };
+  const old = await legacyServer(({ response, id }) => json(response, 200, { jsonrpc: '2.0', id, error }));
+  const { up } = await gatewayTo({ url: `${old.url}?k=q-0123456789`, headers: { 'x-key': 'k-0123456789' } });
+  expect(up.health()).toEqual({ state: 'down', error: 'The handshake failed.' });
+  expect((await up.ready()).error).toBe(
+    'The handshake failed: Neither [redacted] nor [redacted] is a key of tenant acme',
+  );
+});
+
+test("one upstream's untidy tools do not make a strict client refuse the list", async () => {
+  const tools = [{ name: 'bare' }, { name: 'empty', inputSchema: {}, description: null, annotations: null }];
+  const old = await legacyServer(
+    ({ response, id, method }) =>
+      method === 'tools/list' && json(response, 200, { jsonrpc: '2.0', id, result: { tools } }),
+  );
+  const gateway = (await gatewayTo({ url: old.url })).tool('local', () => 'local');
+  const official = await connectOfficial((await listen(gateway)).url, LEGACY);
+  expect(namesOf((await official.listTools()).tools)).toEqual(['local', 'up__bare', 'up__empty']);
 });
 
 test('the session is ended when the gateway is', async () => {
