@@ -18,6 +18,7 @@ import { type Exchange, type Outlet, refuse } from './exchange.js';
 import { checkBatch, serveLegacy } from './legacy/serve.js';
 import { blankRecord, Session } from './legacy/session.js';
 import { namesModernRevision, revisionNamedIn, serveModern } from './modern.js';
+import { Roster, type Seat } from './roster.js';
 
 /** The way out of a connection. */
 export interface Pipe {
@@ -34,7 +35,8 @@ export class Connection {
   readonly #pipe: Pipe;
   readonly #link: Link;
   readonly #session: Session;
-  readonly #running = new Map<RequestId, Exchange>();
+  readonly #running = new Roster<Exchange>();
+  #highestId = -1;
 
   constructor(edge: Edge, origin: Origin, pipe: Pipe) {
     this.#edge = edge;
@@ -68,7 +70,7 @@ export class Connection {
   }
 
   close(): void {
-    for (const exchange of this.#running.values()) exchange.cancel('The connection closed.');
+    for (const exchange of this.#running.members) exchange.cancel('The connection closed.');
     this.#session.end();
   }
 
@@ -88,12 +90,13 @@ export class Connection {
 
   #serve(message: Message, collect: ((frame: string | undefined) => void) | undefined): void {
     let running: Exchange | undefined;
+    let seat: Seat<Exchange> | undefined;
     const pipe = this.#pipe;
     const outlet: Outlet = {
       streams: true,
       send: pipe.send,
       end: (frame) => {
-        if (running) this.#running.delete(running.requestId);
+        if (seat) this.#running.remove(seat);
         if (collect) collect(frame);
         else if (frame) pipe.answer(frame);
         // A pipe has no stream of its own to close, so the end of a subscription is told in words.
@@ -104,15 +107,22 @@ export class Connection {
     if (message.kind === 'invalid') refuse(outlet, message.id ?? this.#traits.unknownId, message.error);
     else if (message.kind !== 'request') this.#hear(message);
     else if (!this.#isModern(message)) serveLegacy(this.#edge, this.#session, message, this.#origin, outlet);
-    else if (this.#running.has(message.id))
+    else if (this.#isRunning(message.id))
       refuse(outlet, message.id, invalidRequest('A request with this id is still running.'));
     else running = serveModern(this.#edge, this.#link, message, this.#origin, outlet);
-    if (running) this.#running.set(running.requestId, running);
+    if (running) seat = this.#running.add(running);
+  }
+
+  /** Most clients count upwards, which spares the search. */
+  #isRunning(id: RequestId): boolean {
+    if (typeof id !== 'number' || id <= this.#highestId) return this.#running.some(({ requestId }) => requestId === id);
+    this.#highestId = id;
+    return false;
   }
 
   #hear(message: Exclude<Message, { kind: 'request' | 'invalid' }>): void {
     if (message.kind === 'notification' && message.method === CANCELLED) {
-      this.#running.get(message.params.requestId as RequestId)?.cancel();
+      this.#running.members.find(({ requestId }) => requestId === message.params.requestId)?.cancel();
     }
     this.#session.hear(message);
   }

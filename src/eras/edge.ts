@@ -1,6 +1,7 @@
 import { type Deferred, deferred, waitAtMost } from '../protocol/awaitable.js';
 import type { Runtime } from '../server/runtime.js';
 import type { Link, Service, Serving, ServingOptions, Setting } from '../server/service.js';
+import { Roster, type Seat } from './roster.js';
 
 /** Something that shutdown has to end: a call in flight, a stream, a session's component. */
 export interface Occupant {
@@ -8,6 +9,8 @@ export interface Occupant {
   readonly drains: boolean;
   /** It is a subscription, which has last words as a call does. */
   readonly listens?: boolean;
+  /** The edge's own note of where it keeps it. */
+  seat?: Seat<Occupant>;
   shutDown(): void;
 }
 
@@ -19,7 +22,7 @@ export class Edge {
   /** Shutdown has begun, so new requests are refused. */
   closing = false;
   readonly #setting: Setting | undefined;
-  readonly #occupants = new Set<Occupant>();
+  readonly #occupants = new Roster<Occupant>();
   #draining = 0;
   #drained: Deferred<void> | undefined;
 
@@ -36,12 +39,16 @@ export class Edge {
   }
 
   add(occupant: Occupant): void {
-    this.#occupants.add(occupant);
+    if (occupant.seat) return;
+    occupant.seat = this.#occupants.add(occupant);
     if (occupant.drains) this.#draining++;
   }
 
   remove(occupant: Occupant): void {
-    if (this.#occupants.delete(occupant) && occupant.drains && --this.#draining === 0) this.#drained?.resolve();
+    if (!occupant.seat) return;
+    this.#occupants.remove(occupant.seat);
+    occupant.seat = undefined;
+    if (occupant.drains && --this.#draining === 0) this.#drained?.resolve();
   }
 
   /** Gives running calls `ms` to finish, then ends whatever is left. */
@@ -64,7 +71,7 @@ export class Edge {
   #endAll(): void {
     // Calls go first, so that their last words still find a stream.
     const speaks = ({ drains, listens }: Occupant): number => Number(drains || listens === true);
-    const left = [...this.#occupants].sort((a, b) => speaks(b) - speaks(a));
+    const left = this.#occupants.members.sort((a, b) => speaks(b) - speaks(a));
     for (const occupant of left) occupant.shutDown();
   }
 }

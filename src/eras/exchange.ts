@@ -56,6 +56,7 @@ export abstract class Exchange implements Claimant, Occupant {
   readonly origin: Origin;
   readonly meta: JsonObject;
   readonly listens: boolean;
+  seat: Occupant['seat'];
   protected readonly edge: Edge;
   protected readonly message: RequestMessage;
   protected readonly outlet: Outlet;

@@ -23,6 +23,7 @@ import type { Link } from '../server/service.js';
 import type { ClaimRequest } from '../store/store.js';
 import type { Edge } from './edge.js';
 import { Exchange, type Outlet, refuse } from './exchange.js';
+import { plainTextMembers } from './plain-text.js';
 
 const SUPPORTED = REVISIONS.map(({ name }) => name);
 const UUID_LENGTH = 36;
@@ -160,10 +161,8 @@ class ModernExchange extends Exchange {
   protected encode(result: Result): string {
     const { method } = this.message;
     const { info } = this.edge.runtime;
-    const isPlain = result._meta === undefined && result.resultType === undefined && result.content !== undefined;
-    // Adding to the text spares the most common result a copy.
-    if (isPlain && method === 'tools/call')
-      return `{"resultType":"complete",${stampOf(info)},${JSON.stringify(result).slice(1)}`;
+    const members = method === 'tools/call' && plainTextMembers(result);
+    if (members) return `{"resultType":"complete",${stampOf(info)},${members}}`;
     const _meta: JsonObject = { ...result._meta };
     const whole: Result = { ...result, resultType: result.resultType ?? 'complete', _meta };
     if (method === 'server/discover') whole.supportedVersions = SUPPORTED;

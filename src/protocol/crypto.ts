@@ -40,9 +40,13 @@ export function fingerprint(json: string): Awaitable<string> {
   return json.length <= LONGEST_UNHASHED ? json : sha256(json).then((hash) => `#${hash}`);
 }
 
-/** FNV-1a. It tells names apart, and guards nothing. */
-export function shortHash(text: string): string {
-  let hash = 0x811c9dc5;
+/** FNV-1a, as a signed 32-bit integer. It tells texts apart, and guards nothing. */
+export function checksum(text: string): number {
+  let hash = 0x811c9dc5 | 0;
   for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
-  return (hash >>> 0).toString(16).padStart(8, '0');
+  return hash;
+}
+
+export function shortHash(text: string): string {
+  return (checksum(text) >>> 0).toString(16).padStart(8, '0');
 }

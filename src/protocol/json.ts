@@ -26,14 +26,17 @@ export function isObject(value: unknown): value is JsonObject {
 
 /** JSON with sorted keys, so that two spellings of one value compare equal. */
 export function canonicalJson(value: unknown): string {
-  if (typeof value !== 'object' || value === null) return JSON.stringify(value) ?? 'null';
-  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
-  let members = '';
-  for (const key of Object.keys(value).sort()) {
-    const member = (value as JsonObject)[key];
-    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${canonicalJson(member)}`;
-  }
-  return `{${members}}`;
+  return JSON.stringify(inKeyOrder(value)) ?? 'null';
+}
+
+/** Copies only what is out of order. */
+function inKeyOrder(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(inKeyOrder);
+  const object = value as JsonObject;
+  const keys = Object.keys(object);
+  const isFinal = (key: string, at: number): boolean => typeof object[key] !== 'object' && (keys[at - 1] ?? '') <= key;
+  return keys.every(isFinal) ? value : Object.fromEntries(keys.sort().map((key) => [key, inKeyOrder(object[key])]));
 }
 
 /** A deep copy of parsed JSON. For small values it costs a fraction of `structuredClone`. */

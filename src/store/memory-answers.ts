@@ -3,20 +3,20 @@ import type { Limits } from '../protocol/limits.js';
 import { AgingMap } from './aging-map.js';
 import type { Answer, AnswerStore, ClaimOutcome, ClaimRequest } from './store.js';
 
-interface Running {
-  fingerprint: string;
+interface Entry {
+  /** Undefined when the next claim may ask something else. */
+  fingerprint: string | undefined;
+  /** `tooLarge`: it ran, and what it left could not be kept. */
+  state: 'running' | 'answered' | 'failed' | 'released' | 'tooLarge';
+  /** The result, the error or the finished steps, as JSON. */
+  json: string | undefined;
+  delivered: boolean;
+  expiresAt: number;
   waiting: Deferred<void> | undefined;
 }
 
-interface Settled {
-  fingerprint: string | undefined;
-  answer: Answer | undefined;
-  steps: string | undefined;
-  delivered: boolean;
-  /** It ran, and what it left could not be kept. */
-  tooLarge: boolean;
-  bytes: number;
-  expiresAt: number;
+function bytesOf(key: string, { json = '' }: Entry): number {
+  return key.length + json.length;
 }
 
 /** A mark that a key was used is far smaller than its answer, so many more of them are kept. */
@@ -24,12 +24,13 @@ const MARKS_PER_ANSWER = 25;
 
 export class MemoryAnswers implements AnswerStore {
   readonly #limits: Limits;
-  readonly #running = new Map<string, Running>();
-  readonly #settled = new AgingMap<Settled>();
+  /** In the order they settled. Running ones are among them, and eviction passes over those. */
+  readonly #entries = new AgingMap<Entry>();
   /** Single-use keys that have been claimed, with the time until which that matters. */
   readonly #used = new AgingMap<number>();
   /** Marks up to this time were dropped for room, so a key that old cannot be proved unused. */
   #forgottenUntil = 0;
+  #settled = 0;
   #bytes = 0;
 
   constructor(limits: Limits) {
@@ -37,68 +38,75 @@ export class MemoryAnswers implements AnswerStore {
   }
 
   claim({ key, fingerprint, onlyUndelivered, singleUseUntil }: ClaimRequest): ClaimOutcome {
-    const running = this.#running.get(key);
-    if (running) {
-      if (running.fingerprint !== fingerprint) return { status: 'conflict' };
-      running.waiting ??= deferred();
-      return { status: 'running', settled: running.waiting.promise };
+    let entry = this.#entries.get(key);
+    if (entry && entry.state !== 'running' && entry.expiresAt <= Date.now()) {
+      this.#drop(key, entry);
+      entry = undefined;
     }
-    this.#evict();
-    const settled = this.#settled.get(key);
-    if (settled) {
-      if ((settled.fingerprint ?? fingerprint) !== fingerprint) return { status: 'conflict' };
-      const runsAgain = onlyUndelivered && settled.delivered;
-      if (settled.tooLarge && !runsAgain) return { status: 'evicted' };
-      if (settled.answer && !runsAgain) {
-        settled.delivered = true;
-        return { status: 'answered', answer: settled.answer };
-      }
-      this.#drop(key);
+    if (entry) {
+      if ((entry.fingerprint ?? fingerprint) !== fingerprint) return { status: 'conflict' };
+      const outcome = recorded(entry, onlyUndelivered);
+      if (outcome) return outcome;
+      this.#drop(key, entry);
     } else if (singleUseUntil !== undefined && !this.#markUsed(key, singleUseUntil)) {
       return { status: 'evicted' };
     }
-    this.#running.set(key, { fingerprint, waiting: undefined });
-    return { status: 'claimed', steps: settled?.steps };
+    const claimed: Entry = {
+      fingerprint,
+      state: 'running',
+      json: undefined,
+      delivered: false,
+      expiresAt: 0,
+      waiting: undefined,
+    };
+    this.#entries.set(key, claimed);
+    return { status: 'claimed', steps: entry?.state === 'released' ? entry.json : undefined };
   }
 
   finish(key: string, answer: Answer, delivered: boolean): void {
-    this.#settle(key, answer, undefined, delivered, false);
+    const entry = this.#entries.get(key);
+    if (entry?.state !== 'running') return;
+    entry.delivered = delivered;
+    if ('result' in answer) this.#settle(key, entry, 'answered', answer.result);
+    else this.#settle(key, entry, 'failed', JSON.stringify(answer.error));
   }
 
-  release(key: string, { steps, anyFingerprint = false }: { steps?: string; anyFingerprint?: boolean }): void {
-    this.#settle(key, undefined, steps, false, anyFingerprint);
+  release(key: string, { steps, anyFingerprint }: { steps?: string; anyFingerprint?: boolean }): void {
+    const entry = this.#entries.get(key);
+    if (entry?.state !== 'running') return;
+    if (anyFingerprint) entry.fingerprint = undefined;
+    this.#settle(key, entry, 'released', steps);
   }
 
-  #settle(key: string, answer: Answer | undefined, steps: string | undefined, delivered: boolean, any: boolean): void {
-    const running = this.#running.get(key);
-    if (!running) return;
-    this.#running.delete(key);
-    const text = answer && ('result' in answer ? answer.result : JSON.stringify(answer.error));
-    const bytes = key.length + (text ?? steps ?? '').length;
-    const expiresAt = Date.now() + this.#limits.answerTtlMs;
-    const fingerprint = any ? undefined : running.fingerprint;
-    // One answer that cannot fit must not push out all the others on its way.
-    const settled: Settled =
-      bytes <= this.#limits.answerBytes
-        ? { fingerprint, answer, steps, delivered, tooLarge: false, bytes, expiresAt }
-        : { fingerprint, answer: undefined, steps: undefined, delivered, tooLarge: true, bytes: key.length, expiresAt };
-    this.#settled.set(key, settled);
-    this.#bytes += settled.bytes;
-    this.#evict();
-    running.waiting?.resolve();
-  }
-
-  #evict(): void {
-    const { answers, answerBytes } = this.#limits;
+  #settle(key: string, entry: Entry, state: Entry['state'], json: string | undefined): void {
     const now = Date.now();
-    for (let oldest = this.#settled.oldest; oldest; oldest = this.#settled.oldest) {
-      if (this.#settled.size <= answers && this.#bytes <= answerBytes && oldest.value.expiresAt > now) return;
-      this.#drop(oldest.key);
+    // One answer that cannot fit must not push out all the others on its way.
+    const fits = key.length + (json?.length ?? 0) <= this.#limits.answerBytes;
+    entry.state = fits ? state : 'tooLarge';
+    entry.json = fits ? json : undefined;
+    entry.expiresAt = now + this.#limits.answerTtlMs;
+    entry.waiting?.resolve();
+    entry.waiting = undefined;
+    this.#entries.set(key, entry);
+    this.#settled++;
+    this.#bytes += bytesOf(key, entry);
+    this.#evict(now);
+  }
+
+  #evict(now: number): void {
+    const { answers, answerBytes } = this.#limits;
+    for (let oldest = this.#entries.oldest; oldest && this.#settled > 0; oldest = this.#entries.oldest) {
+      const { key, value: entry } = oldest;
+      if (entry.state === 'running') this.#entries.set(key, entry);
+      else if (this.#settled > answers || this.#bytes > answerBytes || entry.expiresAt <= now) this.#drop(key, entry);
+      else return;
     }
   }
 
-  #drop(key: string): void {
-    this.#bytes -= this.#settled.delete(key)?.bytes ?? 0;
+  #drop(key: string, entry: Entry): void {
+    this.#entries.delete(key);
+    this.#settled--;
+    this.#bytes -= bytesOf(key, entry);
   }
 
   /** False if the key was, or may have been, used before. */
@@ -112,4 +120,17 @@ export class MemoryAnswers implements AnswerStore {
     }
     return true;
   }
+}
+
+/** What a claim gets from an earlier one for the same request, unless it has to run it again. */
+function recorded(entry: Entry, onlyUndelivered: boolean | undefined): ClaimOutcome | undefined {
+  const { state, json = '' } = entry;
+  if (state === 'running') {
+    entry.waiting ??= deferred();
+    return { status: 'running', settled: entry.waiting.promise };
+  }
+  if (state === 'released' || (onlyUndelivered && entry.delivered)) return undefined;
+  if (state === 'tooLarge') return { status: 'evicted' };
+  entry.delivered = true;
+  return { status: 'answered', answer: state === 'answered' ? { result: json } : { error: JSON.parse(json) } };
 }

@@ -1,24 +1,31 @@
 import { inBackground, timerDelay } from '../protocol/awaitable.js';
+import { checksum } from '../protocol/crypto.js';
 import type { RequestId } from '../protocol/frames.js';
 import { type Limits, overLimit } from '../protocol/limits.js';
 import { AgingMap } from './aging-map.js';
 import type { SessionRecord, SessionStore } from './store.js';
+import { UsedIds } from './used-ids.js';
 
 interface Entry {
   record: SessionRecord;
+  number: number;
   usedAt: number;
   holds: number;
   /** Kept beside the shared table of requests, from which busier sessions may push it. */
   lastId: RequestId | undefined;
-  lastSignature: string;
+  lastUse: number;
 }
+
+/** Room to spare, so that an id is rarely forgotten while its answer is still kept. */
+const IDS_PER_ANSWER = 4;
 
 export class MemorySessions implements SessionStore {
   readonly #limits: Limits;
   readonly #onEnd: (id: string) => void;
   /** In order of last use. */
   readonly #entries = new AgingMap<Entry>();
-  readonly #requests = new AgingMap<string>();
+  #usedIds: UsedIds | undefined;
+  #created = 0;
   #held = 0;
   #expiry: ReturnType<typeof setTimeout> | undefined;
 
@@ -33,7 +40,8 @@ export class MemorySessions implements SessionStore {
       if (!idle) throw overLimit(this.#limits, 'sessions', 'Every session is in use');
       this.delete(idle.record.id);
     }
-    this.#touch({ record, usedAt: 0, holds: 0, lastId: undefined, lastSignature: '' });
+    const number = this.#created++ | 0;
+    this.#touch({ record, number, usedAt: 0, holds: 0, lastId: undefined, lastUse: 0 });
     if (!this.#expiry) this.#expire();
   }
 
@@ -71,15 +79,12 @@ export class MemorySessions implements SessionStore {
   noteRequest(id: string, requestId: RequestId, signature: string): boolean {
     const entry = this.#entries.get(id);
     if (!entry) return false;
-    if (entry.lastId === requestId) return entry.lastSignature !== signature;
+    const use = checksum(signature);
+    if (entry.lastId === requestId) return entry.lastUse !== use;
     entry.lastId = requestId;
-    entry.lastSignature = signature;
-    const key = `${id}${typeof requestId === 'number' ? '#' : '"'}${requestId}`;
-    const earlier = this.#requests.get(key);
-    if (earlier !== undefined) return earlier !== signature;
-    this.#requests.set(key, signature);
-    this.#requests.trim(this.#limits.answers);
-    return false;
+    entry.lastUse = use;
+    this.#usedIds ??= new UsedIds(IDS_PER_ANSWER * this.#limits.answers);
+    return this.#usedIds.firstUse(entry.number, requestId, use) !== use;
   }
 
   #touch(entry: Entry): void {

@@ -12,6 +12,8 @@ import { runCall } from '../../server/calls/rounds.js';
 import type { ClaimRequest } from '../../store/store.js';
 import type { Edge } from '../edge.js';
 import { Exchange, type Outlet } from '../exchange.js';
+import { plainTextMembers } from '../plain-text.js';
+import type { Seat } from '../roster.js';
 import { downgradeQuestion, downgradeResult } from './downgrade.js';
 import type { Session } from './session.js';
 import { initialize, setLevel, setSubscription } from './session-methods.js';
@@ -34,7 +36,6 @@ export function serveLegacy(
   outlet: Outlet,
 ): Exchange | undefined {
   const exchange = new LegacyExchange(edge, session, message, origin, outlet);
-  session.enter(exchange);
   exchange.start();
   return exchange.answered ? undefined : exchange;
 }
@@ -48,6 +49,7 @@ function withoutRounds(message: RequestMessage): RequestMessage {
 
 class LegacyExchange extends Exchange {
   readonly #session: Session;
+  readonly #place: Seat<Exchange>;
   #fingerprint: string | undefined;
   /** The frames of the questions that wait for an answer. */
   #openQuestions: Set<string> | undefined;
@@ -57,6 +59,7 @@ class LegacyExchange extends Exchange {
   constructor(edge: Edge, session: Session, message: RequestMessage, origin: Origin, outlet: Outlet) {
     super(edge, session.link, withoutRounds(message), origin, outlet);
     this.#session = session;
+    this.#place = session.addExchange(this);
   }
 
   get traits(): RevisionTraits {
@@ -96,7 +99,8 @@ class LegacyExchange extends Exchange {
     const fingerprint = this.#fingerprint;
     if (fingerprint === undefined) return undefined;
     const { id, reusesIds } = this.#session.record;
-    const key = `session ${id} ${JSON.stringify(this.requestId)} ${this.demandsTask} ${fingerprint}`;
+    // What differs most comes first, so that comparing two keys ends early.
+    const key = [JSON.stringify(this.requestId), id, this.demandsTask ? 'task' : 'call', fingerprint].join(' ');
     return { key, fingerprint: '', onlyUndelivered: reusesIds };
   }
 
@@ -206,10 +210,13 @@ class LegacyExchange extends Exchange {
   }
 
   protected encode(result: Result): string {
+    const members = plainTextMembers(result);
+    // This text may be recorded. Joining makes it one string, where adding would keep a tree of its pieces.
+    if (members) return ['{', members, '}'].join('');
     return JSON.stringify(downgradeResult(this.message.method, result, this.traits, this.call.wrapsOutput));
   }
 
   protected override settled(): void {
-    this.#session.leave(this);
+    this.#session.removeExchange(this.#place);
   }
 }

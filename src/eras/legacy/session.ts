@@ -17,6 +17,7 @@ import type { Link } from '../../server/service.js';
 import type { SessionEvent, SessionRecord } from '../../store/store.js';
 import type { Edge, Occupant } from '../edge.js';
 import type { Exchange } from '../exchange.js';
+import { Roster, type Seat } from '../roster.js';
 import { StandingListen } from './standing-listen.js';
 
 export type Send = (frame: string) => boolean;
@@ -29,7 +30,7 @@ export function blankRecord(id: string, transport: SessionRecord['transport'], {
 
 /**
  * What this process has going on in one legacy session: running calls, open questions and a standing stream.
- * The rest is in `record`. A stored session with nothing going on has no such object, which keeps idle ones small.
+ * The rest is in `record`. With a shared store this object lasts only while something is going on here.
  */
 export class Session implements Occupant {
   record: SessionRecord;
@@ -40,10 +41,11 @@ export class Session implements Occupant {
   greeting: Promise<unknown> | undefined;
   /** Counts changes of the client's roots, so that an answer from before one is not kept. */
   rootsVersion = 0;
-  readonly #edge: Edge;
+  seat: Occupant['seat'];
+  #edge: Edge;
   /** The table of this process's sessions, if this one is in the store. */
   readonly #table: Map<string, Session> | undefined;
-  readonly #exchanges = new Set<Exchange>();
+  readonly #exchanges = new Roster<Exchange>();
   #questions: Map<RequestId | undefined, Deferred<JsonObject>> | undefined;
   #streams: Set<() => void> | undefined;
   #standing: StandingListen | undefined;
@@ -83,17 +85,31 @@ export class Session implements Occupant {
 
   /** The requests being served here that have this id. */
   exchangesWith(id: RequestId): Exchange[] {
-    return [...this.#exchanges].filter(({ requestId }) => requestId === id);
+    return this.#exchanges.members.filter(({ requestId }) => requestId === id);
+  }
+
+  /** Takes the record as a new request found it. That request may have come through another transport. */
+  refresh(edge: Edge, record: SessionRecord): void {
+    this.record = record;
+    if (!this.seat) this.#edge = edge;
+  }
+
+  addExchange(exchange: Exchange): Seat<Exchange> {
+    this.enter();
+    return this.#exchanges.add(exchange);
+  }
+
+  removeExchange(seat: Seat<Exchange>): void {
+    this.#exchanges.remove(seat);
+    this.leave();
   }
 
   /** Between `enter` and `leave`, the session is not idle. */
-  enter(exchange?: Exchange): void {
-    if (exchange) this.#exchanges.add(exchange);
+  enter(): void {
     if (this.#uses++ === 0 && this.stored) this.#edge.runtime.store.sessions.hold(this.record.id);
   }
 
-  leave(exchange?: Exchange): void {
-    if (exchange) this.#exchanges.delete(exchange);
+  leave(): void {
     if (--this.#uses > 0 || !this.stored) return;
     this.#edge.runtime.store.sessions.release(this.record.id);
     this.#forgetIfUnused();
@@ -113,7 +129,7 @@ export class Session implements Occupant {
   attach(origin: Origin, send: Send): void {
     const previous = this.#standing;
     this.#standing = new StandingListen(this.#edge.runtime, this, origin, send, previous);
-    if (!previous && this.stored && !this.link.exclusive) this.#edge.add(this);
+    if (this.stored) this.#edge.add(this);
     if (this.initialized) this.#standing.restart();
     this.#tell({ kind: 'listening', session: this.record.id });
   }
@@ -207,7 +223,7 @@ export class Session implements Occupant {
     if (this.#ended) return;
     this.#ended = true;
     this.#table?.delete(this.record.id);
-    for (const exchange of [...this.#exchanges]) exchange.cancel('The session has ended.');
+    for (const exchange of this.#exchanges.members) exchange.cancel('The session has ended.');
     for (const close of [...(this.#streams ?? [])]) close();
     this.#stopListening();
     this.#edge.remove(this);
@@ -235,7 +251,8 @@ export class Session implements Occupant {
   }
 
   #forgetIfUnused(): void {
-    if (this.#uses === 0 && !this.#standing && !(this.link.exclusive && this.initialized)) this.end();
+    const kept = this.initialized && (this.link.exclusive || !this.#edge.runtime.store.shared);
+    if (this.#uses === 0 && !this.#standing && !kept) this.end();
   }
 }
 

@@ -53,7 +53,7 @@ export class Sessions {
   /** The session stays in use until `use` has finished. To keep it longer, `use` enters it. */
   #use<T>(record: SessionRecord, use: (session: Session) => Awaitable<T>): Awaitable<T> {
     const session = this.#table.get(record.id) ?? new Session(this.#edge, record, this.#table);
-    session.record = record;
+    session.refresh(this.#edge, record);
     session.enter();
     return lastly(
       () => use(session),
