@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { deferred, waitAtMost } from '../protocol/awaitable.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Connector } from '../server/connector.js';
@@ -73,6 +73,8 @@ async function listen(service: Service, options: HttpOptions): Promise<Running &
   const stop = (): Promise<void> => started.promise.then(close);
   const { endpoint, handle } = bind(service, { ...options, allowedHosts: hosts }, { health: true, stop });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, handle);
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   const ignoreSignals = signals ? closeOnSignal(close) : undefined;
   const closed = deferred();
   let closing: Promise<void> | undefined;
@@ -81,6 +83,8 @@ async function listen(service: Service, options: HttpOptions): Promise<Running &
     // The port stays open while calls drain, since their answers and cancellations come in new requests.
     await endpoint.close();
     const stopped = new Promise((resolve) => server.close(resolve));
+    // Clients connect ahead of need, and Node does not count a connection as idle before its first request.
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
     const sweep = setInterval(() => server.closeIdleConnections(), 10);
     await waitAtMost(LAST_BYTES_MS, stopped);
     clearInterval(sweep);

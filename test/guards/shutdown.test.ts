@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -120,4 +121,16 @@ describe('a real process', () => {
       ['running', 'closed'],
     ]);
   });
+});
+
+test('closing does not wait for a connection that has sent nothing', async () => {
+  const { url, running } = await serve();
+  const { hostname, port } = new URL(url);
+  await once(connect(Number(port), hostname).resume(), 'connect');
+  // Connections are accepted in order, so the silent one has been by now.
+  await health(url);
+  // With the clock stopped, no wait can run out.
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => vi.useRealTimers());
+  await expect(running.close()).resolves.toBeUndefined();
 });
