@@ -1,7 +1,8 @@
 import { type Awaitable, andThen } from '../protocol/awaitable.js';
 import type { Identity } from '../protocol/identity.js';
+import { invalidOption } from '../protocol/settings.js';
 import type { Authenticator } from '../transports/http/options.js';
-import { admitted, checkOptions, invalidOption, isWebUrl } from './settings.js';
+import { admitted, checkOptions, isWebUrl } from './settings.js';
 
 export interface BearerOptions {
   /** The authorization server where clients get their tokens, if they use OAuth. */

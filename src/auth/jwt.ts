@@ -1,11 +1,12 @@
 import { type Awaitable, andThen } from '../protocol/awaitable.js';
 import type { Identity } from '../protocol/identity.js';
+import { invalidOption } from '../protocol/settings.js';
 import { AgingMap } from '../store/aging-map.js';
 import { Unauthorized } from '../transports/http/gate.js';
 import type { Authenticator } from '../transports/http/options.js';
 import { isSafeToFetch } from './discovery.js';
 import type { IssuerKeys } from './keys.js';
-import { admitted, checkOptions, invalidOption, isWebUrl, scopeList } from './settings.js';
+import { admitted, checkOptions, isWebUrl, scopeList } from './settings.js';
 
 type Claims = Record<string, unknown>;
 

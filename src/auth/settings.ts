@@ -1,25 +1,17 @@
 /** What `jwt()` and `bearer()` share: reading their options, and judging the identity that comes out. */
-import { DefinitionError, MissingScopeError } from '../protocol/errors.js';
+import { MissingScopeError } from '../protocol/errors.js';
 import { hasScopes, type Identity } from '../protocol/identity.js';
+import { checkOptionNames, invalidOption, isScopeList } from '../protocol/settings.js';
 import { Unauthorized } from '../transports/http/gate.js';
-
-/** The characters that RFC 6749 allows in a scope. */
-const SCOPE = /^[\x21\x23-\x5b\x5d-\x7e]+$/;
-
-export function invalidOption(message: string): DefinitionError {
-  return new DefinitionError('INVALID_OPTION', message);
-}
 
 export function isWebUrl(text: unknown): text is string {
   return typeof text === 'string' && /^https?:\/\//i.test(text) && URL.canParse(text);
 }
 
-/** A misspelled guard would silently guard nothing. */
 export function checkOptions(owner: string, options: { scopes?: readonly string[] }, known: string[]): void {
-  const stranger = Object.keys(options).find((name) => !known.includes(name));
-  if (stranger) throw invalidOption(`${owner} has no option "${stranger}"; the options are ${known.join(', ')}.`);
+  checkOptionNames(owner, options, known);
   const { scopes = [] } = options;
-  if (!Array.isArray(scopes) || !scopes.every((scope) => typeof scope === 'string' && SCOPE.test(scope))) {
+  if (!isScopeList(scopes)) {
     throw invalidOption(`${owner} needs its scopes as a list with no spaces or quotes in any, such as ['mcp'].`);
   }
 }

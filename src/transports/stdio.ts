@@ -5,6 +5,7 @@ import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
 import { callerOf, type Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { Limits } from '../protocol/limits.js';
+import { checkOptionNames } from '../protocol/settings.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Service } from '../server/service.js';
 import { LineReader } from './lines.js';
@@ -27,6 +28,7 @@ const GATHER_LENGTH = 64 * 1024;
 
 /** Serves one client on standard input and output. Whatever else the program prints there goes to stderr. */
 export function stdio(options: StdioOptions = {}): Transport<Service> {
+  checkOptionNames('stdio()', options, ['input', 'output', 'auth', 'locals', 'exit']);
   return { start: (service) => serve(service, options) };
 }
 

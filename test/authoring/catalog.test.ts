@@ -356,3 +356,12 @@ describe('a mistake fails at registration', () => {
     expect(() => register(newServer())).toThrow(message);
   });
 });
+
+test('annotations that would make a client refuse the whole list fail at registration', () => {
+  const tool = (annotations) => () => newServer().tool('t', { annotations }, () => '');
+  const resource = (annotations) => () => newServer().resource('a://b', { annotations }, () => '');
+  expect(tool({ readOnlyHint: 'yes' })).toThrow('needs true or false as its "readOnlyHint"');
+  expect(resource({ priority: 5 })).toThrow('needs a number from 0 to 1 as its "priority"');
+  expect(resource({ audience: 'user' })).toThrow('as its "audience"');
+  expect(resource({ audience: ['user'], priority: 0, ownHint: 1 })).not.toThrow();
+});

@@ -14,7 +14,7 @@ import type { Variables } from './uri-template.js';
 const LONGEST_URI = 65_536;
 
 /** The entries of one kind, in the order they were added. */
-export class Shelf<Item extends Entry> {
+class Shelf<Item extends Entry> {
   readonly #items = new Map<string, Item>();
   readonly #serials = new WeakMap<Item, number>();
   readonly #onChange: () => void;

@@ -2,14 +2,13 @@ import { type Awaitable, andThen, attempt } from '../../protocol/awaitable.js';
 import { DefinitionError, MissingScopeError, messageOf } from '../../protocol/errors.js';
 import { hasScopes } from '../../protocol/identity.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
+import { isScopeList } from '../../protocol/settings.js';
 import type { Call } from '../calls/call.js';
 import type { CommonOptions, Completer, Handler } from './options.js';
 
 export type AnyHandler = Handler<never>;
 
 const COMMON_OPTIONS = ['description', 'title', 'icons', '_meta', 'scopes', 'visible'];
-/** The characters that RFC 6749 allows in a scope. */
-const SCOPE = /^[\x21\x23-\x5b\x5d-\x7e]+$/;
 /** What the official SDK calls the same options. */
 const OTHER_NAMES: Record<string, string> = { inputSchema: 'input', outputSchema: 'output', argsSchema: 'input' };
 
@@ -30,6 +29,19 @@ const SHAPES: Record<string, Shape> = {
   visible: FUNCTION,
   list: FUNCTION,
   icons: ['a list of { src }', (value) => Array.isArray(value) && value.every((icon) => typeof icon?.src === 'string')],
+};
+
+const BOOLEAN: Shape = ['true or false', (value) => typeof value === 'boolean'];
+const isRole = (value: unknown): boolean => value === 'user' || value === 'assistant';
+const ANNOTATION_SHAPES: Record<string, Shape> = {
+  title: STRING,
+  readOnlyHint: BOOLEAN,
+  destructiveHint: BOOLEAN,
+  idempotentHint: BOOLEAN,
+  openWorldHint: BOOLEAN,
+  lastModified: STRING,
+  priority: ['a number from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1],
+  audience: ["a list of 'user' and 'assistant'", (value) => Array.isArray(value) && value.every(isRole)],
 };
 
 /** What tools, resources and prompts share: how they are listed, and who may use them. */
@@ -60,13 +72,18 @@ export abstract class Entry {
       const fix = OTHER_NAMES[stranger] ? `call it "${OTHER_NAMES[stranger]}"` : `the options are ${known.join(', ')}`;
       throw this.invalid(`has no option "${stranger}"; ${fix}`);
     }
-    for (const [name, value] of Object.entries(options)) {
-      const [expected, fits] = SHAPES[name] ?? [];
-      if (value !== undefined && fits?.(value) === false) throw this.invalid(`needs ${expected} as its "${name}"`);
-    }
+    this.#checkShapes(options, SHAPES);
+    this.#checkShapes((options as { annotations?: object }).annotations ?? {}, ANNOTATION_SHAPES);
     const { scopes = [] } = options;
-    if (!Array.isArray(scopes) || !scopes.every((scope) => typeof scope === 'string' && SCOPE.test(scope))) {
+    if (!isScopeList(scopes)) {
       throw this.invalid("needs its scopes as a list with no spaces or quotes in any, such as ['read', 'write']");
+    }
+  }
+
+  #checkShapes(fields: object, shapes: Record<string, Shape>): void {
+    for (const [name, [expected, fits]] of Object.entries(shapes)) {
+      const value = (fields as JsonObject)[name];
+      if (value !== undefined && !fits(value)) throw this.invalid(`needs ${expected} as its "${name}"`);
     }
   }
 

@@ -1,6 +1,8 @@
 import { Edge } from '../../eras/edge.js';
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
-import { DefinitionError, invalidRequest, unavailable } from '../../protocol/errors.js';
+import { invalidRequest, unavailable } from '../../protocol/errors.js';
+import { isObject } from '../../protocol/json.js';
+import { checkOptionNames, invalidOption } from '../../protocol/settings.js';
 import type { Service } from '../../server/service.js';
 import { budgetsOf } from './budgets.js';
 import { corsHeaders, preflightHeaders } from './cors.js';
@@ -29,13 +31,30 @@ function pathOf(url: string): string {
   return target[0] === '/' ? target : target.replace(/^https?:\/\/[^/]*/i, '');
 }
 
+/** Those of all three bindings, so that one object of options serves for any. */
+const OPTIONS = [
+  ...['path', 'legacySse', 'sessions', 'auth', 'allowedHosts', 'allowedOrigins', 'rateLimit', 'fallback'],
+  ...['host', 'port', 'signals'],
+];
+
+/** A misspelled `auth` would serve everyone. */
+function checkOptions(options: EndpointOptions & { fallback?: unknown }): void {
+  const { legacySse, rateLimit, sessions = true, fallback } = options;
+  checkOptionNames('The HTTP transport', options, OPTIONS);
+  if (isObject(legacySse)) checkOptionNames('`legacySse`', legacySse, ['stream', 'messages']);
+  if (isObject(rateLimit)) checkOptionNames('`rateLimit`', rateLimit, ['max', 'windowMs', 'addressHeader']);
+  if (typeof sessions !== 'boolean') throw invalidOption('`sessions` takes true or false.');
+  if (legacySse && !sessions)
+    throw invalidOption('legacySse needs sessions. Drop one of legacySse and sessions: false.');
+  if (fallback && typeof fallback !== 'function') {
+    throw invalidOption('`fallback` takes a function, such as staticFiles(dir).');
+  }
+}
+
 function checkPaths(paths: string[]): void {
   const wellFormed = paths.every((path) => /^\/[!-~]*$/.test(path) && !/[?#]/.test(path));
   if (wellFormed && new Set(paths.map((path) => path.replace(/\/$/, ''))).size === paths.length) return;
-  throw new DefinitionError(
-    'INVALID_OPTION',
-    `Paths must differ and look like /mcp, but they are: ${paths.join(', ')}.`,
-  );
+  throw invalidOption(`Paths must differ and look like /mcp, but they are: ${paths.join(', ')}.`);
 }
 
 /** Everything about MCP over HTTP that does not depend on the runtime. */
@@ -48,16 +67,11 @@ export class Endpoint {
   #closed: Promise<void> | undefined;
 
   constructor(service: Service, options: EndpointOptions, { health, stop }: Binding = {}) {
+    checkOptions(options);
     const { path = '/mcp', legacySse, sessions = true } = options;
     const { stream = '/sse', messages = '/messages' } = typeof legacySse === 'object' ? legacySse : {};
     const paths = legacySse ? [path, stream, messages] : [path];
     checkPaths(paths);
-    if (legacySse && !sessions) {
-      throw new DefinitionError(
-        'INVALID_OPTION',
-        'legacySse needs sessions. Drop one of legacySse and sessions: false.',
-      );
-    }
     const gate = new Gate(service.runtime, options, path);
     this.#checkSite = siteCheck(options);
     this.path = path;

@@ -1,15 +1,9 @@
 /** Who is calling, and whether they may call now. */
 import { type Awaitable, andThen, attempt } from '../../protocol/awaitable.js';
-import {
-  DefinitionError,
-  ErrorCode,
-  type McpError,
-  MissingScopeError,
-  Refusal,
-  unavailable,
-} from '../../protocol/errors.js';
+import { ErrorCode, type McpError, MissingScopeError, Refusal, unavailable } from '../../protocol/errors.js';
 import { callerOf } from '../../protocol/identity.js';
 import type { JsonObject } from '../../protocol/json.js';
+import { invalidOption } from '../../protocol/settings.js';
 import { redacting } from '../../server/log.js';
 import type { Runtime } from '../../server/runtime.js';
 import { addressOf } from './addresses.js';
@@ -42,10 +36,10 @@ export class Gate {
   constructor(runtime: Runtime, options: EndpointOptions, path: string) {
     const { auth, rateLimit } = options;
     if (auth && typeof auth.verify !== 'function') {
-      throw new DefinitionError('INVALID_OPTION', '`auth` takes jwt() or bearer() from dragoman-mcp/auth.');
+      throw invalidOption('`auth` takes jwt() or bearer() from dragoman-mcp/auth.');
     }
     if (rateLimit && !(rateLimit.max > 0 && rateLimit.windowMs > 0 && Number.isFinite(rateLimit.windowMs))) {
-      throw new DefinitionError('INVALID_OPTION', '`rateLimit` needs `max` and `windowMs`, both numbers above zero.');
+      throw invalidOption('`rateLimit` needs `max` and `windowMs`, both numbers above zero.');
     }
     this.#runtime = runtime;
     this.#auth = auth;

@@ -1,7 +1,8 @@
 /** The `Host` and `Origin` checks, which keep web pages and DNS rebinding away from a local server. */
 import type { HeaderMap } from '../../protocol/context.js';
-import { DefinitionError, ErrorCode, Refusal } from '../../protocol/errors.js';
+import { ErrorCode, Refusal } from '../../protocol/errors.js';
 import { quote } from '../../protocol/json.js';
+import { invalidOption } from '../../protocol/settings.js';
 import type { EndpointOptions } from './options.js';
 
 interface Site {
@@ -21,13 +22,12 @@ function readSite(text: string): Site | undefined {
 
 /** The test for one header. It remembers the last value that passed, as nearly all requests send the same. */
 function allowing(option: string, entries: readonly string[] = []): (value: string) => boolean {
-  if (!Array.isArray(entries)) throw new DefinitionError('INVALID_OPTION', `${option} must be a list.`);
+  if (!Array.isArray(entries)) throw invalidOption(`${option} must be a list.`);
   if (entries.includes('*')) return () => true;
   const patterns = entries.map((entry) => {
     const site = typeof entry === 'string' ? readSite(entry) : undefined;
     if (!site || site.name.replace(/^\*\./, '').includes('*'))
-      throw new DefinitionError(
-        'INVALID_OPTION',
+      throw invalidOption(
         `${option} has ${quote(entry)}, which is not a host or an origin such as example.com or https://*.example.com.`,
       );
     // A Host header has no scheme to imply a port.
