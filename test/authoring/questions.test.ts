@@ -3,9 +3,20 @@ import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { type } from 'arktype';
 import { inputRequired, isSuspended } from 'dragoman-mcp';
 import * as v from 'valibot';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { accept, answering, byHand, ERAS, LEGACY, newServer, open, textOf } from '../support/authoring.js';
+import {
+  accept,
+  answering,
+  byHand,
+  ERAS,
+  LEGACY,
+  newServer,
+  open,
+  recordingLogger,
+  textOf,
+} from '../support/authoring.js';
+import { MODERN } from '../support/clients.js';
 
 const Ok = z.object({ ok: z.boolean() });
 const yes = () => accept({ ok: true });
@@ -95,6 +106,41 @@ describe.each(ERAS)('one handler at %s', (revision) => {
     const failed = await run((_, ctx) => ctx.step('s', () => turn().then(() => ctx.elicit('Sure?', Ok))), { onElicit });
     expect([failed.isError, textOf(failed)]).toEqual([true, expect.stringMatching(/A step cannot ask a question/)]);
     expect(onElicit).not.toHaveBeenCalled();
+  });
+
+  test.each([
+    ['itself', (asked) => asked],
+    ['after an await', (asked) => turn().then(() => asked)],
+    ['among others', (asked) => Promise.all([asked, turn()])],
+  ])('cannot wait inside a step for a question asked outside: %s', async (_, wait) => {
+    const handler = (_, ctx) => {
+      const action = ctx.elicit('Sure?', Ok).then((reply) => reply.action);
+      action.catch(() => {});
+      return ctx.step('s', () => wait(action));
+    };
+    const failed = await run(handler, { onElicit: () => new Promise(() => {}) });
+    expect([failed.isError, textOf(failed)]).toEqual([
+      true,
+      expect.stringMatching(/A step cannot wait for a question/),
+    ]);
+  });
+
+  test('may await inside a step a question that has been answered', async () => {
+    const handler = async (_, ctx) => {
+      const asked = ctx.elicit('Sure?', Ok);
+      await asked;
+      return ctx.step('s', async () => (await asked).action);
+    };
+    expect(textOf(await run(handler))).toBe('accept');
+  });
+
+  test.each([
+    [(ctx) => ctx.elicit({ message: 'Sure?', requestedSchema: {} }), /takes a message and a schema/],
+    [(ctx) => ctx.elicit('Sure?'), /takes a message and a schema/],
+    [(ctx) => ctx.sample('Hi'), /takes messages and a limit/],
+    [(ctx) => ctx.sample({ messages: [{ role: 'user', content: 'Hi' }], maxTokens: 5 }), /takes messages and a limit/],
+  ])('is told how to put a question: %s', async (ask, advice) => {
+    expect(textOf(await run((_, ctx) => ask(ctx)))).toMatch(advice);
   });
 
   test('never sees an answer that breaks its schema', async () => {
@@ -326,4 +372,26 @@ describe('a modern round', () => {
     const { call } = await rounds(handler, { limits: { journalBytes: 1000 } });
     expect((await call()).error.message).toContain('limits.journalBytes');
   });
+});
+
+test('a round and a step that wait for each other are logged, and end with the call', async () => {
+  const logger = recordingLogger();
+  const [started, ended] = [vi.fn(), vi.fn()];
+  const server = newServer({ logger }).tool('t', (_, ctx) => {
+    const confirmed = (async () => await ctx.elicit('Sure?', Ok))();
+    started();
+    return ctx.step('s', () => confirmed).finally(ended);
+  });
+  const client = await open(server, MODERN, { onElicit: yes });
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+  onTestFinished(() => vi.useRealTimers());
+  const cancel = new AbortController();
+  const calling = client.callTool(T, { signal: cancel.signal, timeout: 2 ** 30 });
+  while (logger.lines.length === 0) await vi.advanceTimersByTimeAsync(started.mock.calls.length > 0 ? 100 : 0);
+  vi.useRealTimers();
+  expect(logger.lines).toMatchObject([{ name: 't', message: expect.stringMatching(/waits for a step/) }]);
+  expect(ended).not.toHaveBeenCalled();
+  cancel.abort();
+  await expect(calling).rejects.toThrow();
+  await expect.poll(() => ended).toHaveBeenCalled();
 });

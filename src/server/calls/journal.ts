@@ -1,4 +1,4 @@
-import { type Awaitable, type Deferred, deferred } from '../../protocol/awaitable.js';
+import { type Awaitable, type Deferred, deferred, inBackground } from '../../protocol/awaitable.js';
 import { sha256, toBytes } from '../../protocol/crypto.js';
 import { messageOf } from '../../protocol/errors.js';
 import { checkQuestion } from '../../protocol/features.js';
@@ -46,6 +46,7 @@ export interface JournalRecord {
 }
 
 const MOST_MISSES = 3;
+const HELD_BACK_MS = 10_000;
 
 function stepJson(name: string, value: unknown): string {
   try {
@@ -82,6 +83,7 @@ export class Journal {
   #closed = false;
   #busy = 0;
   #idle: Deferred<void> | undefined;
+  #heldBack: ReturnType<typeof setTimeout> | undefined;
 
   constructor(call: Call, record?: JournalRecord) {
     this.#call = call;
@@ -251,10 +253,25 @@ export class Journal {
   /** Waits a turn of the event loop, so that every branch of the handler gets as far as it can. */
   #endWhenQuiet(): void {
     setTimeout(() => {
-      if (this.#busy > 0 || this.#closed || this.ended) return;
+      if (this.#closed || this.ended) return;
+      if (this.#busy > 0) {
+        this.#heldBack ??= inBackground(setTimeout(() => this.#suspectDeadlock(), HELD_BACK_MS));
+        return;
+      }
+      clearTimeout(this.#heldBack);
       this.ended = this.#unanswered.size > 0 || !this.#detaching ? 'questions' : 'detach';
       this.#suspension?.reject(new Suspended());
     });
+  }
+
+  /** A step that waits for the answer through a function of the author's looks just like a slow one. */
+  #suspectDeadlock(): void {
+    if (this.#busy === 0) return;
+    this.#call.report('warn', {}, 'A question waits for a step to end. If the step awaits its answer, neither will');
+    const { signal } = this.#call;
+    const release = (): void => this.#suspension?.reject(signal.reason);
+    if (signal.aborted) release();
+    else signal.addEventListener('abort', release);
   }
 
   async #whileBusy<T>(work: () => Awaitable<T>): Promise<T> {

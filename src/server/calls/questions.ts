@@ -6,6 +6,8 @@ import type { ElicitResult, Question, Root, SampleParams, SampleResult } from '.
 import { Arguments } from '../schemas/arguments.js';
 import { formFor } from '../schemas/form.js';
 import type { Call } from './call.js';
+import type { Journal } from './journal.js';
+import { outsideSteps } from './step-scope.js';
 
 type Action = ElicitResult<never>['action'];
 
@@ -27,9 +29,12 @@ async function readForm(call: Call, fields: Arguments, answer: JsonObject): Prom
   return { action, content: parsed.value };
 }
 
+function isContent(content: unknown): boolean {
+  return [content].flat().every((block) => isObject(block) && typeof block.type === 'string');
+}
+
 function readSample(call: Call, answer: JsonObject): SampleResult {
-  const isBlock = (block: unknown): boolean => isObject(block) && typeof block.type === 'string';
-  if (![answer.content].flat().every(isBlock)) throw badAnswer(call, '- content: expected content blocks');
+  if (!isContent(answer.content)) throw badAnswer(call, '- content: expected content blocks');
   if (answer.role !== 'user' && answer.role !== 'assistant') throw badAnswer(call, '- role: expected a role');
   if (typeof answer.model !== 'string') throw badAnswer(call, '- model: expected a string');
   return answer as unknown as SampleResult;
@@ -40,35 +45,53 @@ function readRoots(call: Call, { roots }: JsonObject): Root[] {
   throw badAnswer(call, '- roots: expected a list of objects with a "uri"');
 }
 
-export async function elicit<S extends Schema>(
+function asking<T>(call: Call, ask: (journal: Journal) => Promise<T>): Promise<T> {
+  const journal = call.openJournal();
+  return outsideSteps(journal, ask(journal));
+}
+
+export function elicit<S extends Schema>(
   call: Call,
   message: string,
   schema: S,
   key: string | undefined,
 ): Promise<ElicitResult<Parsed<S>>> {
-  const { requestedSchema, fields } = formFor(schema);
-  const question = { method: 'elicitation/create', params: { mode: 'form', message, requestedSchema } };
-  const reply = await call.openJournal().ask(question, key, (answer) => readForm(call, fields, answer));
-  return reply as ElicitResult<Parsed<S>>;
+  return asking(call, async (journal) => {
+    if (typeof message !== 'string' || !schema) {
+      throw new TypeError("ctx.elicit() takes a message and a schema, as in ctx.elicit('Sure?', z.object({ … })).");
+    }
+    const { requestedSchema, fields } = formFor(schema);
+    const question = { method: 'elicitation/create', params: { mode: 'form', message, requestedSchema } };
+    return (await journal.ask(question, key, (answer) => readForm(call, fields, answer))) as ElicitResult<Parsed<S>>;
+  });
 }
 
-export async function elicitUrl(
+export function elicitUrl(
   call: Call,
   message: string,
   url: string | URL,
   key: string | undefined,
 ): Promise<{ action: Action }> {
-  const question = { method: 'elicitation/create', params: { mode: 'url', message, url: new URL(url).href } };
-  return call.openJournal().ask(question, key, (answer) => readAction(call, answer));
+  return asking(call, async (journal) => {
+    const question = { method: 'elicitation/create', params: { mode: 'url', message, url: new URL(url).href } };
+    return journal.ask(question, key, (answer) => readAction(call, answer));
+  });
 }
 
 export function sample(call: Call, params: SampleParams, key: string | undefined): Promise<SampleResult> {
-  const question = { method: 'sampling/createMessage', params: { ...params } };
-  return call.openJournal().ask(question, key, (answer) => readSample(call, answer));
+  return asking(call, async (journal) => {
+    const isMessage = (message: unknown): boolean => isObject(message) && isContent(message.content);
+    if (!Array.isArray(params?.messages) || !params.messages.every(isMessage) || typeof params.maxTokens !== 'number') {
+      throw new TypeError("ctx.sample() takes messages and a limit, as in { messages: [user('Hi')], maxTokens: 100 }.");
+    }
+    const question = { method: 'sampling/createMessage', params: { ...params } };
+    return journal.ask(question, key, (answer) => readSample(call, answer));
+  });
 }
 
 export function roots(call: Call, key: string | undefined): Promise<Root[]> {
-  return call.openJournal().ask({ method: 'roots/list', params: {} }, key, (answer) => readRoots(call, answer));
+  const question = { method: 'roots/list', params: {} };
+  return asking(call, (journal) => journal.ask(question, key, (answer) => readRoots(call, answer)));
 }
 
 /** Throws unless `answer` fits a question that was put with `inputRequired`. Returns it as it was judged. */
