@@ -259,3 +259,15 @@ test.each([
 ])('a helper refuses what a client would (%#)', (make) => {
   expect(make).toThrow(/\(\) takes/);
 });
+
+test.each([new Error('no'), { cause: new Error('no') }, /a/])('%o is not sent as an empty object', async (value) => {
+  const send = await byHand(newServer().tool('t', () => value));
+  expect((await send('tools/call', { name: 't' })).error.message).toMatch(/is of type (Error|RegExp)/);
+});
+
+test('a resource that returns a bare result is told of result(), and like data stays data', async () => {
+  const server = newServer().resource('notes://{id}', () => ({ contents: [{ uri: 'notes://own', text: 'Tea' }] }));
+  const send = await byHand(server);
+  expect((await send('resources/read', { uri: 'notes://own' })).error.message).toMatch(/Wrap it in result/);
+  expect((await send('resources/read', { uri: 'notes://index' })).contents[0].mimeType).toBe('application/json');
+});

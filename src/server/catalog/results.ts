@@ -17,10 +17,11 @@ export function toolError(message: string): Result {
   return { content: [textBlock(message)], isError: true };
 }
 
-/** JSON writes `{}` for a Map, a promise, a stream and the like, and says nothing of what it lost. */
+/** JSON writes `{}` for a Map, an error, a promise and the like, and says nothing of what it lost. */
 function refuseOpaque(key: string, value: unknown): unknown {
-  const kind = isObject(value) && (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
-  if (!kind || Object.keys(value).length > 0) return value;
+  if (!isObject(value) || Object.keys(value).length > 0) return value;
+  const kind = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  if (['Object', 'String', 'Number', 'Boolean'].includes(kind)) return value;
   throw new Error(`${key ? `"${key}"` : 'It'} is of type ${kind}. Return plain objects and arrays.`);
 }
 
@@ -129,6 +130,10 @@ export function resourceResult(
   call: Call,
 ): Result {
   if (isMarked(value, 'result')) return value;
+  const bare = isObject(value) && Array.isArray(value.contents) ? value.contents : [];
+  if (bare.some((item) => String(item?.uri) === uri && (item.text ?? item.blob) !== undefined)) {
+    throw call.mistake(`${label} returned a bare { contents: […] }. Wrap it in result(), or return the text itself.`);
+  }
   function toContents(item: unknown): JsonObject {
     if (typeof item === 'string') return { uri, mimeType: mimeType ?? 'text/plain', text: item };
     if (isBytes(item)) return { uri, mimeType: mimeType ?? 'application/octet-stream', blob: base64(item) };
