@@ -182,7 +182,7 @@ function checkHeaders({ headers }: Visit, { method, params }: RequestMessage, re
     );
   }
   // What else an unknown revision sends is not ours to judge.
-  if (revision !== MODERN.name) return;
+  if (!traitsOf(revision)?.modern) return;
   if (headers['mcp-method'] !== method) {
     throw headerMismatch(`The Mcp-Method header ${headers['mcp-method'] ? 'does not match the body' : 'is missing'}.`);
   }
