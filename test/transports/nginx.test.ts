@@ -9,6 +9,8 @@ import { listen } from '../support/clients.js';
 import { call, clientOf, eventsOf, PATIENT, textOf, workshop } from '../support/raw.js';
 
 const hasNginx = spawnSync('nginx', ['-v']).status === 0;
+const ADVICE = 'needs nginx on the PATH (apt install nginx, or brew install nginx)';
+if (!hasNginx) process.stderr.write(`Skipped the test behind a proxy: it ${ADVICE}.\n`);
 const READ_TIMEOUT_MS = 3000;
 const keepAliveMs = 100;
 
