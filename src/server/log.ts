@@ -5,7 +5,7 @@ import type { Logger, LogMethod } from '../protocol/logger.js';
 const REDACTED = '[redacted]';
 
 /** The one list of what never reaches a log: values by their name, in a field or in text, and text by its look. */
-const SECRET_NAMES = 'authorization|cookie|token|secret|password|api[-_]?key|requestState';
+const SECRET_NAMES = 'authorization|cookie|token|secret|password|(?:api|idempotency)[-_]?key|requestState';
 const SESSION_NAMES = 'session[-_]?id';
 const SECRET_TEXT = [
   /\b(?:Bearer|Basic|DPoP) (?![a-z]{1,12}(?![\w~+/=-]|\.\w))[\w.~+/-]+=*/g, // but not "Bearer tokens"
@@ -20,7 +20,10 @@ const NAMES = `(?:${SECRET_NAMES}|${SESSION_NAMES})`;
 /** The name is the first group: `"token": "…"`, a header's line, or `token=…`. */
 const NAMED_IN_TEXT = [
   new RegExp(String.raw`(${NAMES}\\?["']?: ?\\?["'])[^"'\n]+`, 'gi'),
-  new RegExp(String.raw`((?:authorization|cookie|api[-_]?key|${SESSION_NAMES}): ?)[^\s"'\\][^\n]*`, 'gi'),
+  new RegExp(
+    String.raw`((?:authorization|cookie|(?:api|idempotency)[-_]?key|${SESSION_NAMES}): ?)[^\s"'\\][^\n]*`,
+    'gi',
+  ),
   new RegExp(`(${NAMES}=)[^\\s&;"']+`, 'gi'),
 ];
 

@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { createServer } from 'dragoman-mcp';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Caller, WAYS } from '../support/auth.js';
+import { byHand, newServer, recordingLogger } from '../support/authoring.js';
 import { listen, quiet } from '../support/clients.js';
 
 const TOKEN = 'opaque-7f3a9c1e5b';
@@ -89,4 +90,15 @@ test('a logger that throws does not change the answer', async () => {
     throw new Error('The disk is full');
   });
   expect((await logged(new Error('No'), full)).message).toBe('No');
+});
+
+test('an idempotency key, which is all that guards an anonymous answer, is not logged', async () => {
+  const key = crypto.randomUUID();
+  const logger = recordingLogger();
+  const server = newServer({ logger }).tool('t', (_, { headers }) => {
+    throw new Error(`${JSON.stringify(headers)}\nIdempotency-Key: ${key}`, { cause: headers });
+  });
+  await (await byHand(server))('tools/call', { name: 't' }, { headers: { 'idempotency-key': key } });
+  expect(logger.lines).toHaveLength(1);
+  expect(JSON.stringify(logger.lines)).not.toContain(key);
 });
