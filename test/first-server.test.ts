@@ -1,4 +1,4 @@
-import { createServer } from 'dragoman-mcp';
+import { connector, createServer } from 'dragoman-mcp';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { connectOfficial, listen, MODERN, REVISIONS } from './support/clients.js';
@@ -48,4 +48,9 @@ describe.each(REVISIONS)('a first server at %s', (revision) => {
     await expect.poll(() => server.resourceUpdated('greeting://Ada').delivered).toBe(1);
     await expect.poll(() => heard.mock.calls).toEqual([['greeting://Ada']]);
   });
+});
+
+test('a misspelt option is refused, since it would silently do nothing', () => {
+  expect(() => createServer({ name: 'a', version: '1', maskError: true })).toThrow(/no option "maskError".*maskErrors/);
+  expect(() => connector({ name: 'a', connect: greeter, secrets: 'x' })).toThrow(/no option "secrets".*secret,/);
 });

@@ -97,6 +97,10 @@ export function unavailable(message: string): Refusal {
   return new Refusal(503, ErrorCode.Unavailable, message);
 }
 
+export function isUnavailable(error: unknown): boolean {
+  return error instanceof McpError && error.code === ErrorCode.Unavailable;
+}
+
 export function messageOf(error: unknown): string {
   const message = (error as Error | null | undefined)?.message;
   if (typeof message === 'string' && message) return message;

@@ -1,10 +1,11 @@
 import { type Awaitable, deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
 import type { Dispatcher, McpRequest } from '../protocol/dispatcher.js';
 import { DefinitionError, ErrorCode, McpError, messageOf, unavailable } from '../protocol/errors.js';
+import { checkOptionNames } from '../protocol/settings.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Result } from '../protocol/types.js';
 import type { Call } from './calls/call.js';
-import { Runtime, type RuntimeOptions } from './runtime.js';
+import { RUNTIME_OPTIONS, Runtime, type RuntimeOptions } from './runtime.js';
 import { Server } from './server.js';
 import { bindService, type Link, Service, type Setting, STOPPING_MS } from './service.js';
 
@@ -69,6 +70,7 @@ export class Connector {
     if (run !== undefined && typeof run !== 'function') {
       throw new DefinitionError('INVALID_OPTION', "A connector's `run` must be a function.");
     }
+    checkOptionNames('connector()', options, [...RUNTIME_OPTIONS, 'connect', 'run', 'onClose']);
     this.name = name;
     this.#connect = (cx) => options.connect(cx);
     this.#service = new Service(new Runtime({ ...options, version }), {

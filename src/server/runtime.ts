@@ -1,5 +1,5 @@
 import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
-import { DefinitionError } from '../protocol/errors.js';
+import { DefinitionError, isUnavailable } from '../protocol/errors.js';
 import { defined } from '../protocol/json.js';
 import { type Limits, resolveLimits } from '../protocol/limits.js';
 import type { Logger } from '../protocol/logger.js';
@@ -24,6 +24,21 @@ export interface RuntimeOptions extends Implementation {
   maskErrors?: boolean;
   limits?: Partial<Limits>;
 }
+
+export const RUNTIME_OPTIONS: (keyof RuntimeOptions)[] = [
+  'name',
+  'version',
+  'title',
+  'description',
+  'websiteUrl',
+  'icons',
+  'store',
+  'secret',
+  'ids',
+  'logger',
+  'maskErrors',
+  'limits',
+];
 
 /** What every request of one served server shares. A mounted server runs on the runtime of the outermost one. */
 export class Runtime {
@@ -62,6 +77,9 @@ export class Runtime {
 
   /** Runs work that no request waits for. */
   unattended(work: () => Awaitable<unknown>): void {
-    attempt(work, ignore, (err) => this.logger.warn({ err }, 'The store could not be updated'));
+    // A store reports its own outage, once and not for every write.
+    attempt(work, ignore, (err) =>
+      this.logger[isUnavailable(err) ? 'debug' : 'warn']({ err }, 'The store could not be updated'),
+    );
   }
 }

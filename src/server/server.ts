@@ -6,6 +6,7 @@ import type { Audience } from '../protocol/identity.js';
 import { isObject, type JsonObject } from '../protocol/json.js';
 import { isList, LIST_CHANGES, type ListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { Parsed, Schema } from '../protocol/schema.js';
+import { checkOptionNames } from '../protocol/settings.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { CacheHint, Result } from '../protocol/types.js';
 import { Call } from './calls/call.js';
@@ -25,7 +26,7 @@ import { definitionsOf } from './decorators.js';
 import type { Delivery } from './routing/hub.js';
 import { Mount } from './routing/mount.js';
 import { Router } from './routing/router.js';
-import { Runtime, type RuntimeOptions } from './runtime.js';
+import { RUNTIME_OPTIONS, Runtime, type RuntimeOptions } from './runtime.js';
 import { bindService, type Link, Service, type Serving } from './service.js';
 
 export interface ServerOptions extends RuntimeOptions {
@@ -62,6 +63,7 @@ export class Server<Locals extends object = JsonObject> implements Dispatcher {
   #mountsAreOpen = false;
 
   constructor(options: ServerOptions) {
+    checkOptionNames('createServer()', options, [...RUNTIME_OPTIONS, 'instructions', 'dispatcher', 'cache', 'onClose']);
     const { instructions, dispatcher, cache, onClose } = options;
     this.#runtime = new Runtime(options);
     this.#router = new Router(

@@ -1,6 +1,6 @@
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import type { McpRequest } from '../../protocol/dispatcher.js';
-import { ErrorCode, invalidParams, McpError } from '../../protocol/errors.js';
+import { ErrorCode, invalidParams, isUnavailable, McpError } from '../../protocol/errors.js';
 import { unsupported } from '../../protocol/features.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
 import {
@@ -196,7 +196,9 @@ export class Router {
 
   async #listTasks(cursor: unknown, call: Call): Promise<Result> {
     const get = (taskId: string): Promise<Result> => this.getTask(taskId, call);
-    const page = await call.runtime.tasks.list(cursor, call, ({ id }) => get(id).then(Boolean, () => false));
+    // A task that is refused is left out, but one that could not be read must not seem to be gone.
+    const refused = (error: unknown): boolean | Promise<never> => isUnavailable(error) && Promise.reject(error);
+    const page = await call.runtime.tasks.list(cursor, call, ({ id }) => get(id).then(Boolean, refused));
     if (page.nextCursor !== undefined) return page;
     return { ...page, tasks: [page.tasks, await listMountedTasks(get, call)].flat() };
   }
