@@ -99,8 +99,8 @@ class LegacyExchange extends Exchange {
     const fingerprint = this.#fingerprint;
     if (fingerprint === undefined) return undefined;
     const { id, reusesIds } = this.#session.record;
-    // What differs most comes first, so that comparing two keys ends early.
-    const key = [JSON.stringify(this.requestId), id, this.demandsTask ? 'task' : 'call', fingerprint].join(' ');
+    // A shared store keeps answers under this text, so it is part of the stored format.
+    const key = ['session', id, JSON.stringify(this.requestId), this.demandsTask, fingerprint].join(' ');
     return { key, fingerprint: '', onlyUndelivered: reusesIds };
   }
 
