@@ -1,24 +1,47 @@
 // The code is bundled because Node takes far longer to load a hundred small modules than a few large ones.
 import { execSync } from 'node:child_process';
-import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { build } from 'esbuild';
 
-const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { exports, bin, dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const outputs = [...Object.values(exports).flatMap((entry) => entry.default ?? []), bin.dragoman];
+
+const ON_NODE = ['acp', 'cli', 'client', 'gateway', 'testing', 'transports/send-file.ts'];
+const PORTABLE = ['node.ts', 'auth', 'otel', 'redis', 'skills'];
+
+/** esbuild makes a chunk for each set of entry points that share code. If all import the core, that is one chunk. */
+const fewChunks = {
+  name: 'few-chunks',
+  setup({ onLoad }) {
+    onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      const isIn = (parts) => parts.some((part) => path.startsWith(resolve('src', part)));
+      const core = isIn(ON_NODE) ? 'src/node.ts' : isIn(PORTABLE) && 'src/index.ts';
+      if (core)
+        return { contents: `${readFileSync(path, 'utf8')}\nimport ${JSON.stringify(resolve(core))};`, loader: 'ts' };
+    });
+  },
+};
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: outputs.map((file) => file.replace('dist/', 'src/').replace(/\.js$/, '.ts')).filter(existsSync),
+  entryPoints: outputs.map((file) => file.replace('dist/', 'src/').replace(/\.js$/, '.ts')),
   outdir: 'dist',
   outbase: 'src',
   chunkNames: 'chunks/[name]-[hash]',
   bundle: true,
   splitting: true,
-  packages: 'external',
+  // That leaves content-type inside: it is CommonJS, and Node's first import of such a module costs as much as our core.
+  external: ['node:*', ...Object.keys({ ...dependencies, ...peerDependencies })],
+  mainFields: ['main'],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 120,
   format: 'esm',
   platform: 'neutral',
   target: 'es2022',
   tsconfig: 'tsconfig.build.json',
+  plugins: [fewChunks],
 });
 execSync('tsc -p tsconfig.build.json', { stdio: 'inherit' });
-if (existsSync(bin.dragoman)) chmodSync(bin.dragoman, 0o755);
+chmodSync(bin.dragoman, 0o755);

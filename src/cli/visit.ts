@@ -1,4 +1,5 @@
 /** One connection for `list` or `call`, which ends, children and all, however the command does. */
+
 import { statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { basename, resolve } from 'node:path';
@@ -8,6 +9,7 @@ import { dial } from '../client/dial.js';
 import { ignore, timerDelay, whenAborted } from '../protocol/awaitable.js';
 import { quote } from '../protocol/json.js';
 import type { Root } from '../protocol/types.js';
+import { stderrLogger } from '../server/log.js';
 import { Mistake } from './exit.js';
 import type { Flags } from './flags.js';
 import { ANSWERS } from './questions.js';
@@ -86,10 +88,9 @@ async function prepare(
     const onStderr = flags.verbose ? (line: string) => say(`[stderr] ${line}`) : undefined;
     return async (signal) => ({ client: await dial(place, { ...options, onStderr, signal }) });
   }
-  const [{ loadConfig, mountAll }, { connect }, { stderrLogger }] = await Promise.all([
+  const [{ loadConfig, mountAll }, { connect }] = await Promise.all([
     import('./upstreams.js'),
     import('../testing/index.js'),
-    import('../server/log.js'),
   ]);
   const config = await loadConfig(place.file, { only: flags.only, tool }, !flags['no-input']);
   const logger = flags.verbose ? stderrLogger('info') : { debug: ignore, info: ignore, warn: ignore, error: ignore };

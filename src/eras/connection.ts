@@ -43,7 +43,7 @@ export class Connection {
     this.#origin = origin;
     this.#pipe = pipe;
     this.#link = edge.link();
-    this.#session = new Session(edge, blankRecord(edge.runtime.newId(), 'pipe', origin), undefined, this.#link);
+    this.#session = new Session(edge, blankRecord(edge.runtime.newPrivateId(), 'pipe', origin), undefined, this.#link);
     this.#session.attach(origin, (frame) => pipe.send(frame));
   }
 

@@ -47,6 +47,8 @@ export class Runtime {
   readonly logger: Logger;
   readonly maskErrors: boolean;
   readonly newId: () => string;
+  /** For an id that no client can present, and so need not be unguessable. Loading crypto would slow the start. */
+  readonly newPrivateId: () => string;
   readonly sealer: Sealer;
   readonly store: Store;
   readonly tasks: Tasks;
@@ -63,6 +65,8 @@ export class Runtime {
     this.logger = redacting(options.logger ?? stderrLogger());
     this.maskErrors = options.maskErrors ?? false;
     this.newId = options.ids ?? (() => crypto.randomUUID());
+    this.newPrivateId =
+      options.ids ?? (() => `${Math.random().toString(36).slice(2)}${Math.random().toString(36).slice(2)}`);
     this.sealer = new Sealer(options.secret);
     this.store = (options.store ?? memory).createStore({ name, limits: this.limits, logger: this.logger });
     this.tasks = new Tasks(this);
