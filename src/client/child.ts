@@ -2,7 +2,7 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import spawn from 'cross-spawn';
 import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
-import { unread } from '../protocol/frames.js';
+import { escapeLineBreaks, unread } from '../protocol/frames.js';
 import { quote } from '../protocol/json.js';
 import { LineReader } from '../transports/lines.js';
 import { type Channel, type Receiver, tooLarge, Undelivered } from './channel.js';
@@ -91,7 +91,7 @@ export class ChildChannel implements Channel {
     if (this.#isBehind) return;
     // One write carries all the frames of a turn.
     if (!this.#unwritten) setImmediate(() => this.#flush());
-    this.#unwritten += `${frame}\n`;
+    this.#unwritten += `${escapeLineBreaks(frame)}\n`;
   }
 
   close(): Promise<void> {

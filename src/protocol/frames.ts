@@ -157,6 +157,13 @@ function endOfString(text: string, start: number): number {
   return text.length;
 }
 
+const OTHER_LINE_BREAKS = /[\u0085\u2028\u2029]/g;
+
+/** JSON may hold these as they are, but line readers such as Node 24's and Python's end a line at them. */
+export function escapeLineBreaks(json: string): string {
+  return json.replace(OTHER_LINE_BREAKS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
 export function resultFrame(id: RequestId, resultJson: string): string {
   return `{"jsonrpc":"2.0","id":${typeof id === 'number' ? id : JSON.stringify(id)},"result":${resultJson}}`;
 }

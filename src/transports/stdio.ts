@@ -1,7 +1,8 @@
-import { finished, type Readable, type Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { Connection, type Pipe } from '../eras/connection.js';
 import { Edge } from '../eras/edge.js';
 import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
+import { escapeLineBreaks } from '../protocol/frames.js';
 import { callerOf, type Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { Limits } from '../protocol/limits.js';
@@ -80,11 +81,13 @@ async function serve(service: Service, options: StdioOptions): Promise<Running> 
 
   await edge.serving.ready;
   output.on('error', () => leave());
-  finished(input.on('data', onData), { writable: false }, (error) => {
-    if (!error) lines.end();
+  for (const event of ['error', 'close']) input.on(event, () => leave());
+  input.on('data', onData).once('end', () => {
+    lines.end();
     leave();
   });
-  input.resume();
+  if (input.readable) input.resume();
+  else leave();
   // Only the program's own close() gives stdout back: after any other ending, the client may still be reading.
   return { closed: closed.promise, close: () => close(limits.drainMs).then(restoreStdout) };
 }
@@ -142,7 +145,7 @@ class FrameWriter implements Pipe {
   }
 
   #flush(): void {
-    const text = this.#waiting;
+    const text = escapeLineBreaks(this.#waiting);
     this.#waiting = '';
     if (!text || !this.#output.writable || this.#write(text)) return;
     // A client may write a whole batch of requests before it reads, so only a real backlog stops the reading.

@@ -12,6 +12,12 @@ describe.each(BINDINGS)('HTTP as clients spell it, through %s', (_, serve) => {
     return [await client.postModern(message, headers), await (await client.session()).post(message, headers)];
   }
 
+  test('text that some readers take for the end of a line is escaped in a stream', async () => {
+    for (const response of await inBothEras(call(1, 'echo', { text: 'a\u2028b\u0085c' }), { accept: SSE })) {
+      expect(await response.text()).toContain(String.raw`a\u2028b\u0085c`);
+    }
+  });
+
   test.each([
     [undefined, JSON_TYPE],
     ['', JSON_TYPE],

@@ -73,6 +73,15 @@ test('any spelling and any chunking of the input gives the same answers', async 
   await fc.assert(property, { seed: 20260728, numRuns: 150 });
 });
 
+test('text that some readers take for the end of a line goes out escaped', async () => {
+  const { output, send, next } = await overPipe(workshop().server);
+  let written = '';
+  output.on('data', (chunk) => (written += chunk));
+  send(modern(call(1, 'echo', { text: 'a\u2028b\u2029c\u0085d' })));
+  expect(textOf(await next())).toBe('a\u2028b\u2029c\u0085d');
+  expect(written).toContain(String.raw`a\u2028b\u2029c\u0085d`);
+});
+
 describe('a bad line', () => {
   test.each([
     ['garbage', 'hello?', null, -32700, 'begins "hello?"'],

@@ -1,5 +1,6 @@
 import type { Occupant } from '../../eras/edge.js';
 import { inBackground, timerDelay } from '../../protocol/awaitable.js';
+import { escapeLineBreaks } from '../../protocol/frames.js';
 import { SSE_TYPE } from './media-types.js';
 import { LARGE_BODY, type Visit } from './visit.js';
 
@@ -9,7 +10,7 @@ const CATCH_UP_MS = 250;
 const RETRY_MS = 1000;
 
 export function eventText(frame: string, id?: string): string {
-  return `event: message\n${id === undefined ? '' : `id: ${id}\n`}data: ${frame}\n\n`;
+  return `event: message\n${id === undefined ? '' : `id: ${id}\n`}data: ${escapeLineBreaks(frame)}\n\n`;
 }
 
 /** An open SSE response. It keeps itself alive, never blocks its sender, and ends when its token does. */
