@@ -12,8 +12,7 @@ export class Errand {
   wantsProgress = false;
   /** Why it was called off. */
   cancelled: unknown;
-  /** Set by whatever is waiting on its behalf. */
-  onCancel: (() => void) | undefined;
+  #onCancel: (() => void) | undefined;
 
   hear(_method: string, _params: JsonObject): void {}
 
@@ -22,10 +21,15 @@ export class Errand {
     return Promise.reject(new McpError(ErrorCode.MethodNotFound, `This client does not take ${question.method}.`));
   }
 
+  /** For whatever is now waiting on its behalf, in place of what waited before. */
+  onCancel(listener: () => void): void {
+    this.#onCancel = listener;
+  }
+
   cancel(reason: unknown): void {
     if (this.cancelled !== undefined) return;
     this.cancelled = reason;
-    this.onCancel?.();
+    this.#onCancel?.();
   }
 }
 

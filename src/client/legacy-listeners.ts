@@ -38,7 +38,7 @@ export class LegacyListeners {
     const uris = this.#capabilities.resources?.subscribe ? [...new Set(asked.resourceSubscriptions)] : [];
     const filter = defined({ ...asked, resourceSubscriptions: uris.length > 0 ? uris : undefined, taskIds: undefined });
     const listener = { errand, filter, over: deferred<Result>() };
-    errand.onCancel = () => listener.over.reject(errand.cancelled);
+    errand.onCancel(() => listener.over.reject(errand.cancelled));
     this.#listeners.add(listener);
     try {
       await Promise.race([Promise.all(uris.map((uri) => this.#hold(uri))), listener.over.promise]);

@@ -109,11 +109,11 @@ export class LegacyTasks {
     const waiting = errand({ owner: followed.owner, ask: (question, signal) => this.ask(taskId, question, signal) });
     const giveUp = (): void => this.#forget(taskId);
     const timer = inBackground(setTimeout(giveUp, timerDelay(this.#rpc.limits.questionMs)));
-    followed.waiting = waiting;
-    followed.onQuestion = () => {
+    function onQuestion(): void {
       timer.refresh();
       asked.resolve();
-    };
+    }
+    Object.assign(followed, { waiting, onQuestion });
     this.#rpc
       .request('tasks/result', { taskId }, waiting)
       .catch(ignore)

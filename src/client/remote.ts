@@ -58,7 +58,7 @@ export abstract class Remote {
   /** The definition of a tool, read anew from the list as `caller` would get it. */
   async findTool(name: string, caller: Errand): Promise<JsonObject | undefined> {
     const listing = errand({ capabilities: caller.capabilities, info: caller.info, cancelled: caller.cancelled });
-    caller.onCancel = () => listing.cancel(caller.cancelled);
+    caller.onCancel(() => listing.cancel(caller.cancelled));
     // If the list cannot be had, the call itself will get the better error.
     await readPages('tools/list', (params) => this.request('tools/list', params, listing)).catch(() => {});
     return this.tools.get(name);

@@ -70,14 +70,14 @@ export class Rpc implements Receiver {
       const frame = requestFrame(id, method, params);
       this.#pending.set(id, { method, errand, resolve, reject });
       const drop = this.channel.request(id, frame, headers);
-      errand.onCancel = () => {
+      errand.onCancel(() => {
         if (!this.#take(id)) return;
         reject(errand.cancelled);
         if (drop && headers) return drop();
         Promise.resolve(this.notify(CANCELLED, { requestId: id })).then(drop);
         // All that a modern server could still send for it is a log.
         if (!headers || errand.logLevel) this.#linger(id, errand);
-      };
+      });
     });
   }
 

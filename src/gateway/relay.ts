@@ -101,14 +101,11 @@ export class Relay extends Errand {
   }
 
   #attend(call: Call): Promise<Result> {
-    const { onAbort } = call;
     const cancel = (): void => {
-      // A handler may have several calls on their way for one request.
-      onAbort?.();
       if (this.call === call && this.#round) this.cancel(new Unanswered('The call was cancelled.'));
     };
     this.call = call;
-    call.onAbort = cancel;
+    call.onAbort(cancel);
     return new Promise((resolve, reject) => {
       this.#round = { resolve, reject };
       if (call.aborted) cancel();

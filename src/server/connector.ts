@@ -72,7 +72,7 @@ export class Connector {
     }
     checkOptionNames('connector()', options, [...RUNTIME_OPTIONS, 'connect', 'run', 'onClose']);
     this.name = name;
-    this.#connect = (cx) => options.connect(cx);
+    this.#connect = options.connect.bind(options);
     this.#service = new Service(new Runtime({ ...options, version }), {
       link: (setting) => new ComponentLink(() => this.#makeComponent(setting), this.#live),
       run: run && ((setting, signal) => options.run?.({ ...(setting as ConnectionContext), signal })),

@@ -48,10 +48,8 @@ export class Call implements Context {
   /** For a request about a task: its tool's name, as the server now being asked knows it. */
   taskTool: string | undefined;
   abortReason: unknown;
-  /** Hears of an abort without the cost of a signal. There is room for one listener, such as a relay. */
-  onAbort: (() => void) | undefined;
-  /** Ends the round without waiting for the handler. */
-  abandon: (() => void) | undefined;
+  #onAbort: (() => void)[] | undefined;
+  #onStuck: (() => void) | undefined;
   #refusals = 0;
   #controller: AbortController | undefined;
   #locals: JsonObject | undefined;
@@ -77,7 +75,18 @@ export class Call implements Context {
     if (this.aborted) return;
     this.abortReason = reason;
     this.#controller?.abort(reason);
-    this.onAbort?.();
+    for (const listener of this.#onAbort ?? []) listener();
+  }
+
+  /** Hears of an abort without the cost of a signal, or the warning that a runtime gives for a dozen listeners. */
+  onAbort(listener: () => void): void {
+    this.#onAbort ??= [];
+    this.#onAbort.push(listener);
+  }
+
+  /** `endRound` is called if the handler has to be left hanging. */
+  onStuck(endRound: () => void): void {
+    this.#onStuck = endRound;
   }
 
   openJournal(): Journal {
@@ -91,12 +100,7 @@ export class Call implements Context {
     const relay = new Proxy(peer, { get: (_, key) => (key === 'notify' ? notify : Reflect.get(peer, key)) });
     const branch = new Call(this.runtime, this.link, relay, this.request);
     branch.#locals = this.locals;
-    // Not through the signal: with a dozen mounts, a runtime would warn of too many listeners.
-    const { onAbort } = this;
-    this.onAbort = () => {
-      onAbort?.();
-      branch.abort(this.abortReason);
-    };
+    this.onAbort(() => branch.abort(this.abortReason));
     if (this.aborted) branch.abort(this.abortReason);
     return branch;
   }
@@ -150,7 +154,8 @@ export class Call implements Context {
     if (this.#refusals === MOST_REFUSALS) {
       this.report('warn', {}, 'A handler was stopped in a loop. Rethrow when isSuspended(error) or ctx.signal.aborted');
     }
-    this.abandon?.();
+    this.#onStuck?.();
+    this.#onStuck = undefined;
     return new Promise(ignore);
   }
 

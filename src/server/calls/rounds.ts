@@ -69,11 +69,10 @@ function dispatch(call: Call, request: McpRequest): Awaitable<Result> {
   const outcome = call.link.dispatch({ method, params: own }, call);
   if (!isPromise(outcome)) return outcome;
   return new Promise((resolve, reject) => {
-    call.abandon = () => {
+    call.onStuck(() => {
       if (call.journal?.ended === 'detach' && !call.aborted) resolve(call.runtime.tasks.start(call));
       else reject(call.abortReason);
-      call.abandon = undefined;
-    };
+    });
     outcome.then(resolve, reject);
   });
 }

@@ -79,6 +79,5 @@ export function outsideSteps<T>(journal: object, answer: Promise<T>): Promise<T>
     open = false;
   });
   const guarded = new Guarded<T>((resolve) => resolve(settled));
-  guarded.refuses = () => open && currentStep(journal) !== undefined;
-  return guarded;
+  return Object.assign(guarded, { refuses: () => open && currentStep(journal) !== undefined });
 }

@@ -1,5 +1,5 @@
 import type { Outlet } from '../../eras/exchange.js';
-import { deferred, timerDelay } from '../../protocol/awaitable.js';
+import { type Deferred, deferred, timerDelay } from '../../protocol/awaitable.js';
 import { ErrorCode, invalidRequest, type McpError, Refusal } from '../../protocol/errors.js';
 import { EventStream, eventText } from './event-stream.js';
 import { type Accepted, accepted, JSON_TYPE, SSE_TYPE } from './media-types.js';
@@ -38,7 +38,8 @@ export class Reply implements Outlet {
   #owed: number;
   #held: string[] | undefined;
   #channel: Channel | undefined;
-  #onEnd: (() => void) | undefined;
+  #firstByte: ReturnType<typeof setTimeout> | undefined;
+  #ended: Deferred<void> | undefined;
 
   constructor(visit: Visit, options: ReplyOptions) {
     this.#visit = visit;
@@ -60,13 +61,11 @@ export class Reply implements Outlet {
     wire.ifUnfinished(() => {
       if (this.#owed === 0) return;
       // Proxies and clients give up on a response that has not begun.
-      const timer = this.streams ? setTimeout(() => this.#stream(), timerDelay(limits.firstByteMs)) : undefined;
-      const done = deferred();
-      this.#onEnd = () => {
-        clearTimeout(timer);
-        done.resolve();
-      };
-      wire.waitUntil?.(done.promise);
+      if (this.streams) this.#firstByte = setTimeout(() => this.#stream(), timerDelay(limits.firstByteMs));
+      if (wire.waitUntil) {
+        this.#ended = deferred();
+        wire.waitUntil(this.#ended.promise);
+      }
       if (onLoss) wire.onClose(onLoss);
     });
   }
@@ -77,7 +76,10 @@ export class Reply implements Outlet {
 
   end(frame: string | undefined, error?: McpError): boolean {
     const { connected } = this;
-    if (--this.#owed === 0) this.#onEnd?.();
+    if (--this.#owed === 0) {
+      clearTimeout(this.#firstByte);
+      this.#ended?.resolve();
+    }
     if (this.#channel) {
       if (this.#owed === 0) this.#channel.end(frame);
       else if (frame) this.#channel.send(frame);
