@@ -33,7 +33,8 @@ export async function sha256(text: string): Promise<string> {
   return toBase64(new Uint8Array(await crypto.subtle.digest('SHA-256', toBytes(text))));
 }
 
-const LONGEST_UNHASHED = 256;
+/** Fingerprints are stored, so this is part of the stored format. */
+const LONGEST_UNHASHED = 2048;
 
 /** A short stand-in for JSON text. Short text stands for itself, since hashing costs more than a whole call. */
 export function fingerprint(json: string): Awaitable<string> {

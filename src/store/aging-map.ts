@@ -27,8 +27,9 @@ export class AgingMap<Value> {
   set(key: string, value: Value): void {
     let node = this.#nodes.get(key);
     if (node) {
-      this.#unlink(node);
       node.value = value;
+      if (node === this.#newest) return;
+      this.#unlink(node);
     } else {
       node = { key, value, older: undefined, newer: undefined };
       this.#nodes.set(key, node);
