@@ -1,14 +1,13 @@
 import type { Readable, Writable } from 'node:stream';
-import { Connection, type Pipe } from '../eras/connection.js';
+import { Connection } from '../eras/connection.js';
 import { Edge } from '../eras/edge.js';
 import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
-import { escapeLineBreaks } from '../protocol/frames.js';
 import { callerOf, type Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
-import type { Limits } from '../protocol/limits.js';
 import { checkOptionNames } from '../protocol/settings.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Service } from '../server/service.js';
+import { FrameWriter } from './frame-writer.js';
 import { LineReader } from './lines.js';
 import { closeOnSignal } from './signals.js';
 
@@ -24,8 +23,6 @@ export interface StdioOptions {
 
 /** The part of `stdioExitMs` that running calls get. The rest is for `onClose`. */
 const DRAIN_SHARE = 0.8;
-/** Past this, gathering more answers saves no system calls, and could outgrow the longest string. */
-const GATHER_LENGTH = 64 * 1024;
 
 /** Serves one client on standard input and output. Whatever else the program prints there goes to stderr. */
 export function stdio(options: StdioOptions = {}): Transport<Service> {
@@ -107,48 +104,4 @@ function divertStdout(): () => void {
     process.stdout.write = write;
     process.stderr.off('error', ignore);
   };
-}
-
-/** Writes a turn's answers at once. A client that stops reading is not read either, until it catches up. */
-class FrameWriter implements Pipe {
-  readonly #output: Writable;
-  readonly #write: Writable['write'];
-  readonly #input: Readable;
-  readonly #limits: Limits;
-  #waiting = '';
-
-  constructor(output: Writable, input: Readable, limits: Limits) {
-    this.#output = output;
-    this.#write = output.write.bind(output);
-    this.#input = input;
-    this.#limits = limits;
-    output.on('drain', () => input.listenerCount('data') > 0 && input.resume());
-  }
-
-  answer(frame: string): void {
-    // A tick queued from a microtask runs after all the other microtasks, and so after the other answers.
-    if (!this.#waiting) queueMicrotask(() => process.nextTick(() => this.#flush()));
-    this.#waiting += `${frame}\n`;
-    if (this.#waiting.length > GATHER_LENGTH) this.#flush();
-  }
-
-  readonly send = (frame: string): boolean => {
-    if (this.#output.writableLength > this.#limits.outputBytes) return false;
-    this.#waiting += `${frame}\n`;
-    this.#flush();
-    return true;
-  };
-
-  flushed(): Promise<unknown> {
-    this.#flush();
-    return new Promise((resolve) => (this.#output.writable ? this.#write('', resolve) : resolve(undefined)));
-  }
-
-  #flush(): void {
-    const text = escapeLineBreaks(this.#waiting);
-    this.#waiting = '';
-    if (!text || !this.#output.writable || this.#write(text)) return;
-    // A client may write a whole batch of requests before it reads, so only a real backlog stops the reading.
-    if (this.#output.writableLength > this.#limits.outputBytes / 4) this.#input.pause();
-  }
 }

@@ -1,0 +1,51 @@
+import type { Readable, Writable } from 'node:stream';
+import type { Pipe } from '../eras/connection.js';
+import { escapeLineBreaks } from '../protocol/frames.js';
+import type { Limits } from '../protocol/limits.js';
+
+/** Past this, gathering more answers saves no system calls, and could outgrow the longest string. */
+const GATHER_LENGTH = 64 * 1024;
+
+/** Writes a turn's answers at once. A client that stops reading is not read either, until it catches up. */
+export class FrameWriter implements Pipe {
+  readonly #output: Writable;
+  readonly #write: Writable['write'];
+  readonly #input: Readable;
+  readonly #limits: Limits;
+  #waiting = '';
+
+  constructor(output: Writable, input: Readable, limits: Limits) {
+    this.#output = output;
+    this.#write = output.write.bind(output);
+    this.#input = input;
+    this.#limits = limits;
+    output.on('drain', () => input.listenerCount('data') > 0 && input.resume());
+  }
+
+  answer(frame: string): void {
+    // A tick queued from a microtask runs after all the other microtasks, and so after the other answers.
+    if (!this.#waiting) queueMicrotask(() => process.nextTick(() => this.#flush()));
+    this.#waiting += `${frame}\n`;
+    if (this.#waiting.length > GATHER_LENGTH) this.#flush();
+  }
+
+  readonly send = (frame: string): boolean => {
+    if (this.#output.writableLength > this.#limits.outputBytes) return false;
+    this.#waiting += `${frame}\n`;
+    this.#flush();
+    return true;
+  };
+
+  flushed(): Promise<unknown> {
+    this.#flush();
+    return new Promise((resolve) => (this.#output.writable ? this.#write('', resolve) : resolve(undefined)));
+  }
+
+  #flush(): void {
+    const text = escapeLineBreaks(this.#waiting);
+    this.#waiting = '';
+    if (!text || !this.#output.writable || this.#write(text)) return;
+    // A client may write a whole batch of requests before it reads, so only a real backlog stops the reading.
+    if (this.#output.writableLength > this.#limits.outputBytes / 4) this.#input.pause();
+  }
+}
