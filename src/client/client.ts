@@ -1,9 +1,10 @@
 import type { Awaitable } from '../protocol/awaitable.js';
-import { DefinitionError, ErrorCode, McpError } from '../protocol/errors.js';
+import { ErrorCode, McpError } from '../protocol/errors.js';
 import { type JsonObject, quote } from '../protocol/json.js';
 import { LIST_FIELDS, type ListMethod } from '../protocol/methods.js';
 import { readPages } from '../protocol/pages.js';
 import { REVISIONS, type Revision, traitsOf } from '../protocol/revisions.js';
+import { invalidOption } from '../protocol/settings.js';
 import {
   type Implementation,
   type LogLevel,
@@ -48,7 +49,7 @@ export class Client {
     const traits = traitsOf(options.revision);
     if (options.revision !== undefined && !traits) {
       const known = REVISIONS.map(({ name }) => name).join(', ');
-      throw new DefinitionError('INVALID_OPTION', `There is no revision ${quote(options.revision)}. Use ${known}.`);
+      throw invalidOption(`There is no revision ${quote(options.revision)}. Use ${known}.`);
     }
     const client = new Client(options);
     const requester = client.#requester;

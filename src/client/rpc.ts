@@ -13,13 +13,13 @@ import {
 } from '../protocol/frames.js';
 import type { JsonObject } from '../protocol/json.js';
 import { type Limits, overLimit } from '../protocol/limits.js';
+import { CANCELLED } from '../protocol/methods.js';
 import { Meta, type Question, type Result } from '../protocol/types.js';
 import { type Channel, type OpenChannel, type Receiver, Unanswered, Undelivered } from './channel.js';
 import type { Errand } from './errand.js';
 
 /** A server need not answer a cancelled request, so after this long it is taken to have stopped working on it. */
 const LINGER_MS = 10_000;
-const CANCELLED = 'notifications/cancelled';
 
 interface Pending {
   method: string;

@@ -1,5 +1,5 @@
-import { DefinitionError } from '../protocol/errors.js';
 import { defined, isObject, quote } from '../protocol/json.js';
+import { invalidOption } from '../protocol/settings.js';
 
 export interface UrlTarget {
   url: string | URL;
@@ -31,14 +31,10 @@ export function isUrlTarget(target: Target): target is UrlTarget {
   return (target as UrlTarget).url !== undefined;
 }
 
-function invalid(problem: string): DefinitionError {
-  return new DefinitionError('INVALID_OPTION', problem);
-}
-
 /** Throws unless `target` is well formed. No message repeats a value, which may be a secret. */
 export function checkTarget(target: Target): void {
   if (!isObject(target) || isUrlTarget(target) === ((target as Partial<CommandTarget>).command !== undefined)) {
-    throw invalid('A server to connect to needs either a `url` or a `command`.');
+    throw invalidOption('A server to connect to needs either a `url` or a `command`.');
   }
   if (isUrlTarget(target)) checkUrl(target);
   else checkCommand(target);
@@ -46,31 +42,32 @@ export function checkTarget(target: Target): void {
 
 function checkUrl({ url, headers, transport }: UrlTarget): void {
   if (!URL.canParse(String(url)) || !/^https?:$/.test(new URL(url).protocol)) {
-    throw invalid('`url` must be a whole URL that starts with http:// or https://.');
+    throw invalidOption('`url` must be a whole URL that starts with http:// or https://.');
   }
   if (transport !== undefined && transport !== 'http' && transport !== 'sse') {
-    throw invalid("`transport` must be 'http' or 'sse'.");
+    throw invalidOption("`transport` must be 'http' or 'sse'.");
   }
   for (const [name, value] of textEntries('headers', headers)) {
-    if (!HEADER_NAME.test(name)) throw invalid(`${quote(name)} is not a valid header name.`);
-    if (!HEADER_VALUE.test(value.trim())) throw invalid(`The header ${name} holds a character that HTTP cannot carry.`);
+    if (!HEADER_NAME.test(name)) throw invalidOption(`${quote(name)} is not a valid header name.`);
+    if (!HEADER_VALUE.test(value.trim()))
+      throw invalidOption(`The header ${name} holds a character that HTTP cannot carry.`);
   }
 }
 
 function checkCommand({ command, args = [], env }: CommandTarget): void {
-  if (typeof command !== 'string' || !command.trim()) throw invalid('`command` must name a program.');
+  if (typeof command !== 'string' || !command.trim()) throw invalidOption('`command` must name a program.');
   if (!Array.isArray(args) || args.some((arg) => typeof arg !== 'string')) {
-    throw invalid('`args` must be a list of strings.');
+    throw invalidOption('`args` must be a list of strings.');
   }
   if ([command, ...args, ...textEntries('env', env).flat()].some((text) => text.includes('\0'))) {
-    throw invalid('`command`, `args` and `env` cannot hold a NUL character.');
+    throw invalidOption('`command`, `args` and `env` cannot hold a NUL character.');
   }
 }
 
 function textEntries(option: string, map: unknown = {}): [string, string][] {
-  if (!isObject(map)) throw invalid(`\`${option}\` must be an object of strings.`);
+  if (!isObject(map)) throw invalidOption(`\`${option}\` must be an object of strings.`);
   return Object.entries(option === 'env' ? defined(map) : map).map(([name, value]) => {
-    if (typeof value !== 'string') throw invalid(`${quote(name)} in \`${option}\` must be a string.`);
+    if (typeof value !== 'string') throw invalidOption(`${quote(name)} in \`${option}\` must be a string.`);
     return [name, value];
   });
 }

@@ -2,7 +2,7 @@ import { Unanswered, Undelivered } from '../client/channel.js';
 import { type Errand, errand } from '../client/errand.js';
 import type { Remote } from '../client/remote.js';
 import { isUrlTarget } from '../client/target.js';
-import { ignore, isPromise, timerDelay } from '../protocol/awaitable.js';
+import { ignore, isPromise, limitTime } from '../protocol/awaitable.js';
 import type { McpRequest } from '../protocol/dispatcher.js';
 import { McpError } from '../protocol/errors.js';
 import { unsupported } from '../protocol/features.js';
@@ -83,7 +83,8 @@ export class Forwarder {
     const relay = new Relay(call, this.lanes, this.#parking);
     const { timeoutMs } = this.#options;
     const send = (): Promise<Result> => this.#deliver(method, params, relay, true);
-    return relay.begin(timeoutMs === undefined ? send : () => this.#limitTime(send(), timeoutMs, relay));
+    if (timeoutMs === undefined) return relay.begin(send);
+    return relay.begin(() => limitTime(send(), timeoutMs, () => this.#timeOut(relay, timeoutMs)));
   }
 
   async serveTask({ method, params }: McpRequest, call: Call): Promise<Result> {
@@ -184,17 +185,10 @@ export class Forwarder {
     return { ...task, taskId: await sealTaskId(address, this.#identity, call) };
   }
 
-  #limitTime(outcome: Promise<Result>, timeoutMs: number, relay: Relay): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => {
-        const error = new Unanswered(
-          `The upstream "${this.host.name}" took more than ${timeoutMs} ms (its timeoutMs).`,
-        );
-        relay.cancel(error);
-        reject(error);
-      }, timerDelay(timeoutMs));
-      outcome.finally(() => clearTimeout(timer)).then(resolve, reject);
-    });
+  #timeOut(relay: Relay, timeoutMs: number): never {
+    const error = new Unanswered(`The upstream "${this.host.name}" took more than ${timeoutMs} ms (its timeoutMs).`);
+    relay.cancel(error);
+    throw error;
   }
 }
 

@@ -1,5 +1,5 @@
 import { checkTarget, isUrlTarget, type Target } from '../client/target.js';
-import { DefinitionError } from '../protocol/errors.js';
+import { invalidOption } from '../protocol/settings.js';
 
 export type UpstreamOptions = Target & {
   /** Only the tools, prompts and resources that match, by the upstream's own names and URIs. `*` is any text. */
@@ -29,25 +29,24 @@ const OF_COMMAND = ['command', 'args', 'env', 'inheritEnv', 'cwd'];
 
 /** A misspelt `deny` must not pass in silence. */
 export function checkOptions(options: UpstreamOptions): void {
-  const invalid = (problem: string): DefinitionError => new DefinitionError('INVALID_OPTION', problem);
   checkTarget(options);
   const known = [...(isUrlTarget(options) ? OF_URL : OF_COMMAND), ...LISTS, ...NUMBERS, 'isolate'];
   for (const [name, value] of Object.entries(options)) {
     if (value === undefined || known.includes(name)) continue;
-    throw invalid(`An upstream with a ${known[0]} has no option "${name}". It has: ${known.join(', ')}.`);
+    throw invalidOption(`An upstream with a ${known[0]} has no option "${name}". It has: ${known.join(', ')}.`);
   }
   for (const name of NUMBERS) {
     const value = options[name] ?? 1;
-    if (typeof value !== 'number' || !(value > 0)) throw invalid(`\`${name}\` must be a number above zero.`);
+    if (typeof value !== 'number' || !(value > 0)) throw invalidOption(`\`${name}\` must be a number above zero.`);
   }
   for (const name of ['isolate', 'inheritEnv']) {
     const value = Reflect.get(options, name) ?? false;
-    if (typeof value !== 'boolean') throw invalid(`\`${name}\` must be true or false.`);
+    if (typeof value !== 'boolean') throw invalidOption(`\`${name}\` must be true or false.`);
   }
   for (const name of LISTS) {
     const list = options[name] ?? [];
     if (!Array.isArray(list) || list.some((pattern) => typeof pattern !== 'string')) {
-      throw invalid(`\`${name}\` must be a list of names, such as ['read_*'].`);
+      throw invalidOption(`\`${name}\` must be a list of names, such as ['read_*'].`);
     }
   }
 }

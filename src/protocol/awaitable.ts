@@ -64,6 +64,14 @@ export function waitAtMost(ms: number, work?: Promise<unknown>, signal?: AbortSi
   });
 }
 
+/** The outcome of `work`, unless that takes more than `ms`: then what `late` returns or throws. */
+export function limitTime<T>(work: Promise<T>, ms: number, late: () => T): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => attempt(late, resolve, reject), timerDelay(ms));
+    work.finally(() => clearTimeout(timer)).then(resolve, reject);
+  });
+}
+
 export function whenAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     if (signal.aborted) resolve();

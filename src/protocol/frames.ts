@@ -1,5 +1,5 @@
 import { ErrorCode, type ErrorObject, invalidRequest, Refusal } from './errors.js';
-import { isObject, type JsonObject, quote } from './json.js';
+import { escapeUnit, isObject, type JsonObject, quote } from './json.js';
 import { type Limits, overLimit } from './limits.js';
 
 export type RequestId = string | number;
@@ -161,7 +161,7 @@ const OTHER_LINE_BREAKS = /[\u0085\u2028\u2029]/g;
 
 /** JSON may hold these as they are, but line readers such as Node 24's and Python's end a line at them. */
 export function escapeLineBreaks(json: string): string {
-  return json.replace(OTHER_LINE_BREAKS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return json.replace(OTHER_LINE_BREAKS, escapeUnit);
 }
 
 export function resultFrame(id: RequestId, resultJson: string): string {

@@ -58,6 +58,11 @@ export function defined<T extends object>(source: T): T {
   return Object.fromEntries(Object.entries(source).filter(([, value]) => value !== undefined)) as T;
 }
 
+/** One UTF-16 unit as JSON's `\uXXXX`. */
+export function escapeUnit(unit: string): string {
+  return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
 /** A peer's text as it may appear in a message: quoted, escaped and short. */
 export function quote(text: unknown): string {
   const json = JSON.stringify(text) ?? 'nothing';

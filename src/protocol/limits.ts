@@ -1,4 +1,5 @@
-import { DefinitionError, ErrorCode, Refusal } from './errors.js';
+import { ErrorCode, Refusal } from './errors.js';
+import { invalidOption } from './settings.js';
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
@@ -73,11 +74,11 @@ export function resolveLimits(chosen: Partial<Limits> = {}): Limits {
   for (const [name, value] of Object.entries(chosen)) {
     if (!Object.hasOwn(limits, name)) {
       const names = Object.keys(limits).join(', ');
-      throw new DefinitionError('INVALID_OPTION', `There is no limit "${name}". The limits are: ${names}.`);
+      throw invalidOption(`There is no limit "${name}". The limits are: ${names}.`);
     }
     if (value === undefined) continue;
     if (typeof value !== 'number' || !(value > 0)) {
-      throw new DefinitionError('INVALID_OPTION', `limits.${name} must be a number above zero.`);
+      throw invalidOption(`limits.${name} must be a number above zero.`);
     }
     limits[name as keyof Limits] = value;
   }

@@ -1,13 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { deferred, waitAtMost } from '../protocol/awaitable.js';
-import type { Answer, AnswerStore, ClaimOutcome, ClaimRequest } from '../store/store.js';
+import {
+  type Answer,
+  type AnswerStore,
+  type ClaimOutcome,
+  type ClaimRequest,
+  MARKS_PER_ANSWER,
+} from '../store/store.js';
 import type { RedisBus } from './bus.js';
 import type { Connection } from './connection.js';
 import { digest, FORMAT, unreadable, whole } from './format.js';
 import { BATCH, BEAT_MS, inBatches, LEASE_MS, ledger, script } from './lua.js';
 
-/** A mark that a key was used is far smaller than its answer, so many more of them are kept. */
-const MARKS_PER_ANSWER = 25;
 /** Marks outlive their keys by this much, since a replica's clock judges the key and that of Redis the mark. */
 const CLOCK_SLACK_MS = 600_000;
 

@@ -1,7 +1,7 @@
 import { type Awaitable, deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
 import type { Dispatcher, McpRequest } from '../protocol/dispatcher.js';
-import { DefinitionError, ErrorCode, McpError, messageOf, unavailable } from '../protocol/errors.js';
-import { checkOptionNames } from '../protocol/settings.js';
+import { ErrorCode, McpError, messageOf, unavailable } from '../protocol/errors.js';
+import { checkOptionNames, invalidOption } from '../protocol/settings.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Result } from '../protocol/types.js';
 import type { Call } from './calls/call.js';
@@ -65,10 +65,10 @@ export class Connector {
   constructor(options: ConnectorOptions) {
     const { name, connect, run, onClose, version = '0.0.0' } = options;
     if (typeof name !== 'string' || !name || typeof connect !== 'function') {
-      throw new DefinitionError('INVALID_OPTION', 'A connector needs a `name` and a `connect` function.');
+      throw invalidOption('A connector needs a `name` and a `connect` function.');
     }
     if (run !== undefined && typeof run !== 'function') {
-      throw new DefinitionError('INVALID_OPTION', "A connector's `run` must be a function.");
+      throw invalidOption("A connector's `run` must be a function.");
     }
     checkOptionNames('connector()', options, [...RUNTIME_OPTIONS, 'connect', 'run', 'onClose']);
     this.name = name;

@@ -1,5 +1,6 @@
 import { ignore } from '../protocol/awaitable.js';
 import type { JsonObject } from '../protocol/json.js';
+import { escapeUnit } from '../protocol/json.js';
 import type { Logger, LogMethod } from '../protocol/logger.js';
 
 const REDACTED = '[redacted]';
@@ -104,7 +105,7 @@ const UNESCAPED_CONTROLS = /[\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069
 function toStderr(level: string): LogMethod {
   return (fields, msg) => {
     const line = JSON.stringify({ level, time: new Date().toISOString(), msg, ...fields });
-    console.error(line.replace(UNESCAPED_CONTROLS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`));
+    console.error(line.replace(UNESCAPED_CONTROLS, escapeUnit));
   };
 }
 

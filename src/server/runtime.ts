@@ -1,8 +1,9 @@
 import { type Awaitable, attempt, ignore } from '../protocol/awaitable.js';
-import { DefinitionError, isUnavailable } from '../protocol/errors.js';
+import { isUnavailable } from '../protocol/errors.js';
 import { defined } from '../protocol/json.js';
 import { type Limits, resolveLimits } from '../protocol/limits.js';
 import type { Logger } from '../protocol/logger.js';
+import { invalidOption } from '../protocol/settings.js';
 import type { Implementation } from '../protocol/types.js';
 import { memory } from '../store/memory.js';
 import type { Store, StoreProvider, Topics } from '../store/store.js';
@@ -58,7 +59,7 @@ export class Runtime {
   constructor(options: RuntimeOptions) {
     const { name, version, title, description, websiteUrl, icons } = options;
     if (typeof name !== 'string' || typeof version !== 'string' || !name) {
-      throw new DefinitionError('INVALID_OPTION', "A server needs a `name` and a `version`, such as '1.0.0'.");
+      throw invalidOption("A server needs a `name` and a `version`, such as '1.0.0'.");
     }
     this.info = defined({ name, version, title, description, websiteUrl, icons });
     this.limits = resolveLimits(options.limits);

@@ -1,5 +1,5 @@
 import { fromBase64, toBase64, toBytes, toText } from '../protocol/crypto.js';
-import { DefinitionError } from '../protocol/errors.js';
+import { invalidOption } from '../protocol/settings.js';
 
 type Key = Awaited<ReturnType<typeof crypto.subtle.deriveKey>>;
 
@@ -36,7 +36,7 @@ export class Sealer {
     this.#secrets = secret === undefined ? undefined : [secret].flat();
     this.portable = secret !== undefined;
     if (this.#secrets?.length === 0 || this.#secrets?.some((each) => typeof each !== 'string' || !each)) {
-      throw new DefinitionError('INVALID_OPTION', '`secret` must be a long random string, or an array of them.');
+      throw invalidOption('`secret` must be a long random string, or an array of them.');
     }
   }
 

@@ -1,13 +1,15 @@
 /** The Skills extension: Agent Skills served as `skill://` resources, with a listing that carries their digests. */
+
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Context } from '../protocol/context.js';
 import { shortHash } from '../protocol/crypto.js';
 import type { McpRequest, Middleware } from '../protocol/dispatcher.js';
-import { DefinitionError, ErrorCode, invalidParams, McpError, MissingScopeError } from '../protocol/errors.js';
+import { ErrorCode, invalidParams, McpError, MissingScopeError } from '../protocol/errors.js';
 import { hasScopes } from '../protocol/identity.js';
 import { type JsonObject, quote } from '../protocol/json.js';
 import { stringParam } from '../protocol/methods.js';
+import { invalidOption } from '../protocol/settings.js';
 import type { Result, ServerCapabilities } from '../protocol/types.js';
 import { Call } from '../server/calls/call.js';
 import type { CommonOptions } from '../server/catalog/options.js';
@@ -126,7 +128,7 @@ export function skills<Locals extends object = JsonObject>(
 ): Middleware<Locals> {
   const { scopes = [], visible: _, ...others } = options;
   if (!Array.isArray(scopes) || Object.keys(others).length > 0) {
-    throw new DefinitionError('INVALID_OPTION', 'The options of skills() are `scopes`, a list, and `visible`.');
+    throw invalidOption('The options of skills() are `scopes`, a list, and `visible`.');
   }
   const served = new Skills(new SkillFolder(resolve(folder instanceof URL ? fileURLToPath(folder) : folder)), options);
   return (request, ctx, next) => served.answer(request, ctx, next);

@@ -1,7 +1,7 @@
 import { type Deferred, deferred } from '../protocol/awaitable.js';
 import type { Limits } from '../protocol/limits.js';
 import { AgingMap } from './aging-map.js';
-import type { Answer, AnswerStore, ClaimOutcome, ClaimRequest } from './store.js';
+import { type Answer, type AnswerStore, type ClaimOutcome, type ClaimRequest, MARKS_PER_ANSWER } from './store.js';
 
 interface Entry {
   /** Undefined when the next claim may ask something else. */
@@ -18,9 +18,6 @@ interface Entry {
 function bytesOf(key: string, { json = '' }: Entry): number {
   return key.length + json.length;
 }
-
-/** A mark that a key was used is far smaller than its answer, so many more of them are kept. */
-const MARKS_PER_ANSWER = 25;
 
 export class MemoryAnswers implements AnswerStore {
   readonly #limits: Limits;

@@ -94,6 +94,9 @@ export interface ClaimRequest {
   singleUseUntil?: number;
 }
 
+/** A mark that a single-use key was used is far smaller than its answer, so many more of them are kept. */
+export const MARKS_PER_ANSWER = 25;
+
 export type ClaimOutcome =
   /** The caller must run it, then call `finish` or `release`. `steps` is what an earlier, aborted run left. */
   | { status: 'claimed'; steps?: string }

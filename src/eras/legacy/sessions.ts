@@ -1,5 +1,6 @@
 import { type Awaitable, andThen, lastly } from '../../protocol/awaitable.js';
-import { DefinitionError, ErrorCode, Refusal } from '../../protocol/errors.js';
+import { ErrorCode, Refusal } from '../../protocol/errors.js';
+import { invalidOption } from '../../protocol/settings.js';
 import type { Origin } from '../../server/calls/peer.js';
 import type { Runtime } from '../../server/runtime.js';
 import type { SessionRecord } from '../../store/store.js';
@@ -37,7 +38,7 @@ export class Sessions {
     const { store, newId } = this.#edge.runtime;
     const record = blankRecord(newId(), this.#transport, origin);
     if (!VISIBLE_ASCII.test(record.id)) {
-      throw new DefinitionError('INVALID_OPTION', 'ids() must return visible ASCII, as session ids travel in headers.');
+      throw invalidOption('ids() must return visible ASCII, as session ids travel in headers.');
     }
     return andThen(store.sessions.create(record), () => this.#use(record, use));
   }

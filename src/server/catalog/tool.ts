@@ -1,4 +1,4 @@
-import { type Awaitable, attempt, isPromise, timerDelay } from '../../protocol/awaitable.js';
+import { type Awaitable, attempt, isPromise, limitTime } from '../../protocol/awaitable.js';
 import { ErrorCode, McpError } from '../../protocol/errors.js';
 import { unsupported } from '../../protocol/features.js';
 import type { JsonObject } from '../../protocol/json.js';
@@ -59,9 +59,8 @@ export class Tool extends Entry {
     if (this.task || call.peer.demandsTask) this.#checkTaskSupport(call);
     call.wrapsOutput = this.#wrapsOutput;
     const outcome = this.#readOnly ? this.#run(sent, call) : once(call, () => this.#run(sent, call));
-    return this.#timeoutMs !== undefined && isPromise(outcome)
-      ? this.#limitTime(outcome, this.#timeoutMs, call)
-      : outcome;
+    if (this.#timeoutMs === undefined || !isPromise(outcome)) return outcome;
+    return limitTime(outcome, this.#timeoutMs, () => this.#timeOut(outcome, call));
   }
 
   #checkTaskSupport({ peer }: Call): void {
@@ -106,15 +105,10 @@ export class Tool extends Entry {
     return call.journal?.ended === 'detach' ? call.runtime.tasks.start(call) : { resultType: 'input_required' };
   }
 
-  #limitTime(outcome: Promise<Result>, timeoutMs: number, call: Call): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => {
-        const message = `${this.label} timed out after ${timeoutMs} ms (its timeoutMs).`;
-        call.straggler = outcome;
-        call.abort(new DOMException(message, 'TimeoutError'));
-        resolve(toolError(message));
-      }, timerDelay(timeoutMs));
-      outcome.finally(() => clearTimeout(timer)).then(resolve, reject);
-    });
+  #timeOut(running: Promise<Result>, call: Call): Result {
+    const message = `${this.label} timed out after ${this.#timeoutMs} ms (its timeoutMs).`;
+    call.straggler = running;
+    call.abort(new DOMException(message, 'TimeoutError'));
+    return toolError(message);
   }
 }

@@ -6,9 +6,10 @@ import { checkOptionNames, invalidOption } from '../../protocol/settings.js';
 import type { Service } from '../../server/service.js';
 import { budgetsOf } from './budgets.js';
 import { corsHeaders, preflightHeaders } from './cors.js';
-import { Gate, METADATA_PATH } from './gate.js';
+import { Gate } from './gate.js';
 import { LegacySse } from './legacy-sse.js';
-import type { EndpointOptions } from './options.js';
+import { type EndpointOptions, ssePathsOf } from './options.js';
+import { METADATA_PATH } from './protected-resource.js';
 import { siteCheck } from './sites.js';
 import { methodNotAllowed, Streamable } from './streamable.js';
 import { type Site, Visit } from './visit.js';
@@ -68,9 +69,9 @@ export class Endpoint {
 
   constructor(service: Service, options: EndpointOptions, { health, stop }: Binding = {}) {
     checkOptions(options);
-    const { path = '/mcp', legacySse, sessions = true } = options;
-    const { stream = '/sse', messages = '/messages' } = typeof legacySse === 'object' ? legacySse : {};
-    const paths = legacySse ? [path, stream, messages] : [path];
+    const { path = '/mcp', sessions = true } = options;
+    const ssePaths = ssePathsOf(options);
+    const paths = ssePaths ? [path, ssePaths.stream, ssePaths.messages] : [path];
     checkPaths(paths);
     const gate = new Gate(service.runtime, options, path);
     this.#checkSite = siteCheck(options);
@@ -81,10 +82,10 @@ export class Endpoint {
     if (health) this.#addDocument('/health', () => service.health());
     const streamable = new Streamable(this.#site);
     this.#addGuarded(path, (visit) => streamable.serve(visit));
-    if (legacySse) {
-      const sse = new LegacySse(this.#site, { stream, messages });
-      this.#addGuarded(stream, (visit) => sse.stream(visit));
-      this.#addGuarded(messages, (visit) => sse.post(visit));
+    if (ssePaths) {
+      const sse = new LegacySse(this.#site, ssePaths);
+      this.#addGuarded(ssePaths.stream, (visit) => sse.stream(visit));
+      this.#addGuarded(ssePaths.messages, (visit) => sse.post(visit));
     }
     if (!gate.hasMetadata) return;
     this.#addDocument(METADATA_PATH, ({ wire }) => gate.metadata(wire, path));

@@ -12,8 +12,6 @@ import { ProtectedResource } from './protected-resource.js';
 import type { Visit } from './visit.js';
 import type { Wire } from './wire.js';
 
-export { METADATA_PATH } from './protected-resource.js';
-
 export class Unauthorized extends Refusal {
   /** What is wrong with the token. Undefined when none was sent. */
   readonly reason: string | undefined;

@@ -1,4 +1,5 @@
 /** The HTTP+SSE transport of 2024-11-05: one GET stream that carries every answer, and POSTs that carry none. */
+
 import type { Outlet } from '../../eras/exchange.js';
 import { checkBatch, serveLegacy } from '../../eras/legacy/serve.js';
 import type { Session } from '../../eras/legacy/session.js';
@@ -7,6 +8,7 @@ import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import { invalidRequest, Refusal } from '../../protocol/errors.js';
 import type { Message, RequestMessage } from '../../protocol/frames.js';
 import { readMessages } from './body.js';
+import type { SsePaths } from './options.js';
 import { checkAcceptsStream, openSessionStream } from './session-streams.js';
 import { methodNotAllowed } from './streamable.js';
 import type { Site, Visit } from './visit.js';
@@ -28,9 +30,9 @@ function relativePath(from: string, to: string): string {
 export class LegacySse {
   readonly #site: Site;
   readonly #sessions: Sessions;
-  readonly #paths: { stream: string; messages: string };
+  readonly #paths: SsePaths;
 
-  constructor(site: Site, paths: { stream: string; messages: string }) {
+  constructor(site: Site, paths: SsePaths) {
     this.#site = site;
     this.#sessions = new Sessions(site.edge, 'sse');
     this.#paths = paths;

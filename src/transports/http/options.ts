@@ -36,3 +36,14 @@ export interface EndpointOptions {
   allowedOrigins?: readonly string[];
   rateLimit?: RateLimit;
 }
+
+export interface SsePaths {
+  stream: string;
+  messages: string;
+}
+
+export function ssePathsOf({ legacySse }: EndpointOptions): SsePaths | undefined {
+  if (!legacySse) return undefined;
+  const { stream = '/sse', messages = '/messages' } = legacySse === true ? {} : legacySse;
+  return { stream, messages };
+}

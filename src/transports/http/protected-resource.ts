@@ -1,7 +1,7 @@
 /** How a client learns where to get a token, and for which URL: RFC 9728. */
 import { defined, type JsonObject } from '../../protocol/json.js';
 import type { Runtime } from '../../server/runtime.js';
-import type { Authenticator, EndpointOptions } from './options.js';
+import { type Authenticator, type EndpointOptions, type SsePaths, ssePathsOf } from './options.js';
 import type { Wire } from './wire.js';
 
 export const METADATA_PATH = '/.well-known/oauth-protected-resource';
@@ -31,16 +31,16 @@ export class ProtectedResource {
   readonly #auth: Authenticator;
   readonly #resources: string[];
   readonly #path: string;
-  readonly #sse: { stream: string; messages: string } | undefined;
+  readonly #sse: SsePaths | undefined;
   #warned = false;
 
-  constructor(runtime: Runtime, auth: Authenticator, { legacySse }: EndpointOptions, path: string) {
-    const { stream = '/sse', messages = '/messages' } = typeof legacySse === 'object' ? legacySse : {};
+  constructor(runtime: Runtime, auth: Authenticator, options: EndpointOptions, path: string) {
+    const sse = ssePathsOf(options);
     this.#runtime = runtime;
     this.#auth = auth;
     this.#resources = auth.resource ? [auth.resource, ...(auth.otherResources ?? [])] : [];
     this.#path = bare(path);
-    this.#sse = legacySse ? { stream: bare(stream), messages: bare(messages) } : undefined;
+    this.#sse = sse && { stream: bare(sse.stream), messages: bare(sse.messages) };
   }
 
   /** The document for the endpoint at `path`. */
