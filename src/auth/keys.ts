@@ -1,5 +1,5 @@
 import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
-import { ignore, waitAtMost } from '../protocol/awaitable.js';
+import { waitAtMost } from '../protocol/awaitable.js';
 import { Unauthorized } from '../transports/http/gate.js';
 import { discoverKeys, FETCH_TIMEOUT_MS } from './discovery.js';
 
@@ -40,7 +40,7 @@ export class IssuerKeys {
       if (error instanceof KeysUnavailable) throw error;
       // Keys without ids leave it open which one signed.
       for await (const key of error instanceof errors.JWKSMultipleMatchingKeys ? error : []) {
-        const claims = await this.#verifyWith(() => key, token).catch(ignore);
+        const claims = await this.#verifyWith(() => key, token).catch(refuseForClaims);
         if (claims) return claims;
       }
       throw new Unauthorized(reasonFor(error));
@@ -100,6 +100,13 @@ export class IssuerKeys {
       this.#failure = new KeysUnavailable(`The keys of ${this.#issuer} could not be fetched.`, { cause });
       throw this.#failure;
     }
+  }
+}
+
+/** Claims are checked after the signature, so a fault in them shows that no other key need be tried. */
+function refuseForClaims(error: unknown): void {
+  if (error instanceof errors.JWTExpired || error instanceof errors.JWTClaimValidationFailed) {
+    throw new Unauthorized(reasonFor(error));
   }
 }
 

@@ -148,10 +148,10 @@ describe("the issuer's keys", () => {
   });
 
   test('may have no ids', async () => {
-    const { issuer, status } = await shop();
+    const { issuer, me, status } = await shop();
     issuer.keys = [await signingKey(), await signingKey()];
     expect(await status(issuer.sign({}, issuer.keys[1]))).toBe(200);
-    expect(await status(issuer.sign({ exp: 1 }, issuer.keys[1]))).toBe(401);
+    expect((await me(await issuer.sign({ exp: 1 }, issuer.keys[1]))).challenge).toContain('It has expired.');
     expect(await status(issuer.sign({}, await signingKey()))).toBe(401);
   });
 
