@@ -1,5 +1,5 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import spawn from 'cross-spawn';
 import { deferred, ignore, waitAtMost } from '../protocol/awaitable.js';
 import { escapeLineBreaks, unread } from '../protocol/frames.js';
@@ -25,10 +25,29 @@ function environmentFor({ env, inheritEnv }: CommandTarget): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), ...env };
 }
 
+function failureToStart({ command, cwd }: CommandTarget, { code, message }: NodeJS.ErrnoException): Undelivered {
+  const hint = /\s/.test(command) ? ' Its arguments belong in `args`.' : '';
+  let problem = `The command could not be started (${code ?? message}).`;
+  if (code === 'ENOENT') problem = `The command ${quote(command.split(/\s+-|(?<==|:\/\/)/)[0])} was not found.${hint}`;
+  if (cwd && !existsSync(cwd)) problem = `The directory ${quote(cwd)} does not exist.`;
+  else if (cwd && !statSync(cwd).isDirectory()) problem = `${quote(cwd)} is not a directory.`;
+  return new Undelivered(problem, { unreachable: true });
+}
+
+function start(target: CommandTarget): ChildProcessWithoutNullStreams {
+  const { command, args = [], cwd } = target;
+  const options = { cwd, env: environmentFor(target), detached: HAS_GROUPS, windowsHide: true };
+  try {
+    return spawn(command, args, options) as ChildProcessWithoutNullStreams;
+  } catch (error) {
+    // Only the commonest failures come as an `error` event.
+    throw failureToStart(target, error as NodeJS.ErrnoException);
+  }
+}
+
 /** A server that runs as our child, on its standard input and output. */
 export class ChildChannel implements Channel {
   readonly kind = 'stdio';
-  readonly #target: CommandTarget;
   readonly #receiver: Receiver;
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #exited = deferred();
@@ -40,13 +59,10 @@ export class ChildChannel implements Channel {
   #closing: Promise<void> | undefined;
 
   constructor(target: CommandTarget, receiver: Receiver, onStderr: (line: string) => void = ignore) {
-    const { command, args = [], cwd } = target;
-    const options = { cwd, env: environmentFor(target), detached: HAS_GROUPS, windowsHide: true };
-    const child = spawn(command, args, options) as ChildProcessWithoutNullStreams;
-    this.#target = target;
+    const child = start(target);
     this.#receiver = receiver;
     this.#child = child;
-    child.on('error', (error) => this.#failToStart(error));
+    child.on('error', (error) => receiver.end(failureToStart(target, error)));
     if (child.pid === undefined) return;
     adoptGroup(child);
 
@@ -125,15 +141,5 @@ export class ChildChannel implements Channel {
     const cause = new Undelivered(`The process ${how}.`, { detail });
     for (const id of this.#unsent) this.#receiver.fail(id, cause);
     this.#receiver.end(cause);
-  }
-
-  #failToStart({ code, message }: NodeJS.ErrnoException): void {
-    const { command, cwd } = this.#target;
-    const hint = /\s/.test(command) ? ' Its arguments belong in `args`.' : '';
-    let problem = `The command could not be started (${code ?? message}).`;
-    if (code === 'ENOENT')
-      problem = `The command ${quote(command.split(/\s+-|(?<==|:\/\/)/)[0])} was not found.${hint}`;
-    if (cwd && !existsSync(cwd)) problem = `The directory ${quote(cwd)} does not exist.`;
-    this.#receiver.end(new Undelivered(problem, { unreachable: true }));
   }
 }

@@ -58,6 +58,8 @@ test.each([
   [{ command: 'KEY=hunter2 server' }, 'The command "KEY=" was not found.'],
   [{ command: 'npx -y server' }, 'Its arguments belong in `args`.'],
   [{ ...scripted(), cwd: '/no/such/place' }, 'The directory "/no/such/place" does not exist.'],
+  [{ ...scripted(), cwd: process.execPath }, 'is not a directory.'],
+  [{ command: `${process.execPath}/server` }, 'The command could not be started (ENOTDIR).'],
   [scripted('revision=1999-01-01'), 'the revision "1999-01-01"'],
   [{ ...scripted('hangs'), startMs: 200 }, 'did not answer in 200 ms (startMs)'],
 ])('a child that cannot start says why: %#', async (options, cause) => {
