@@ -73,6 +73,7 @@ export class WebOrigin {
     let location: string | undefined;
     let dropRedirected: (() => void) | undefined;
     let dropped = false;
+    let begun = false;
     const maxBufferSize = this.#limits.messageBytes;
     const refuseAsTooLarge = (): void => abort?.(tooLarge(this.#limits));
     const onError = ({ type }: ParseError): unknown => type === 'max-buffer-size-exceeded' && refuseAsTooLarge();
@@ -96,8 +97,11 @@ export class WebOrigin {
         return true;
       },
       onData: (chunk) => {
-        if (parser) parser.feed(decoder.write(chunk));
-        else response.text += decoder.write(chunk);
+        // A stream may begin with a byte order mark, which the parser does not know once it is decoded.
+        const text = begun ? decoder.write(chunk) : decoder.write(chunk).replace(/^\uFEFF/, '');
+        begun ||= text !== '';
+        if (parser) parser.feed(text);
+        else response.text += text;
         if (response.text.length > maxBufferSize) refuseAsTooLarge();
         return true;
       },

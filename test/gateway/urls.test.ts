@@ -90,6 +90,16 @@ test('a stream that is cut is resumed from its last event', async () => {
   expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('resumed');
 });
 
+test('a stream may begin with a byte order mark', async () => {
+  const old = await legacyServer(({ response, id, method }) => {
+    if (method !== 'tools/call') return false;
+    const body = Buffer.from(`\uFEFFdata: ${JSON.stringify(answer(id, '\uFEFFmarked'))}\n\n`);
+    stream(response).write(body.subarray(0, 1));
+    return response.end(body.subarray(1));
+  });
+  expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('\uFEFFmarked');
+});
+
 test.each([
   ['a body', (response, id) => json(response, 200, answer(id, 'x'.repeat(20_000)))],
   ['an event with no end', (response) => stream(response).write('data: xxxxxxxx\n: alive\n'.repeat(2000)) || true],
