@@ -114,7 +114,10 @@ export class WebOrigin {
         if (!dropped) listener.onError(explain(error, abort !== undefined));
       },
     };
-    this.#pool.dispatch({ method, path, body, headers: { ...this.#headers, ...request.headers } }, handlers);
+    const headers = { ...this.#headers, ...request.headers };
+    // An event's id goes back as UTF-8, but undici writes headers as Latin-1 and refuses any other character.
+    if (headers['last-event-id']) headers['last-event-id'] = Buffer.from(headers['last-event-id']).toString('latin1');
+    this.#pool.dispatch({ method, path, body, headers }, handlers);
     return () => {
       dropped = true;
       (dropRedirected ?? abort)?.();

@@ -90,6 +90,19 @@ test('a stream that is cut is resumed from its last event', async () => {
   expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('resumed');
 });
 
+test("an event's id goes back as UTF-8", async () => {
+  let asked = 0;
+  const old = await legacyServer(({ request, response, id, method }) => {
+    if (method === 'tools/call') {
+      asked = id;
+      return stream(response).end('id: 茶\nretry: 10\ndata:\n\n');
+    }
+    const last = Buffer.from(request.headers['last-event-id'] ?? '', 'latin1').toString();
+    return last && stream(response).end(`data: ${JSON.stringify(answer(asked, last))}\n\n`);
+  });
+  expect(await call(await client(await gatewayTo({ url: old.url })), 'run')).toBe('茶');
+});
+
 test('a stream may begin with a byte order mark', async () => {
   const old = await legacyServer(({ response, id, method }) => {
     if (method !== 'tools/call') return false;
