@@ -1,7 +1,7 @@
 /** Reads a folder of skills into memory, so that what is served always matches the digests that were listed. */
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { basename, join, sep } from 'node:path';
+import { basename, extname, join, sep } from 'node:path';
 import { lookup } from 'mime-types';
 import { toBase64, toText } from '../protocol/crypto.js';
 import type { JsonObject } from '../protocol/json.js';
@@ -38,7 +38,7 @@ export function normalUri(uri: unknown): string {
 }
 
 function contentsOf(name: string, bytes: Uint8Array): JsonObject & { mimeType: string } {
-  const known = lookup(name) || '';
+  const known = lookup(extname(name)) || '';
   try {
     if (!bytes.includes(0)) {
       // By its name alone, a TypeScript file is a video.

@@ -110,6 +110,13 @@ test.each(REVISIONS)('to the official client at %s, a skill is an ordinary resou
   expect((await client.readResource({ uri: resources[0].uri })).contents[0].text).toContain('# Release notes');
 });
 
+test("a file's whole name is not taken for its extension", async () => {
+  const root = folder({ 'ship/SKILL.md': manifest('ship'), 'ship/deploy': '#!/bin/sh' });
+  const caller = await open(blank().use(skills(root)));
+  const { result } = await caller.request('resources/read', { uri: 'skill://ship/deploy' });
+  expect(result.contents).toMatchObject([{ mimeType: 'text/plain', text: '#!/bin/sh' }]);
+});
+
 test('a directory lists its own children, and nothing else is a directory or a skill', async () => {
   const caller = await open(blank().use(skills(library())));
   const children = async (uri) => (await caller.request('resources/directory/read', { uri })).result.resources;
