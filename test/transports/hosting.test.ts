@@ -1,6 +1,7 @@
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import fs, { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { Readable } from 'node:stream';
 import { fetchHandler } from 'dragoman-mcp';
 import { http, nodeHandler, staticFiles } from 'dragoman-mcp/node';
 import express from 'express';
@@ -186,6 +187,27 @@ describe('staticFiles', () => {
     const { send } = await site();
     expect((await send('GET', '//docs')).headers.get('location')).toBe('/docs/');
     expect((await send('POST', '/index.html')).status).toBe(405);
+  });
+
+  test('refuses a range past the end, and tells the size', async () => {
+    const { url } = await listen(workshop().server, { fallback: staticFiles(join(top, 'site')) });
+    const { status, headers } = await fetch(new URL('/', url), { headers: { range: 'bytes=100-' } });
+    expect([status, headers.get('content-range')]).toEqual([416, 'bytes */15']);
+  });
+
+  test.each([0, 4])('a read that fails after %i bytes is logged, and fails only its request', async (bytes) => {
+    async function* failingDisk() {
+      if (bytes) yield Buffer.alloc(bytes);
+      throw new Error('EIO');
+    }
+    const reading = vi.spyOn(fs, 'createReadStream').mockImplementationOnce(() => Readable.from(failingDisk()));
+    onTestFinished(() => reading.mockRestore());
+    const logger = { ...quiet, error: vi.fn() };
+    const { url } = await listen(workshop({ logger }).server, { fallback: staticFiles(join(top, 'site')) });
+    const get = () => seen(fetch(new URL('/', url)));
+    expect(await get().catch(({ name }) => name)).toEqual(bytes ? 'TypeError' : [500, expect.stringMatching(/}$/)]);
+    expect(logger.error.mock.calls).toMatchObject([[{ err: { message: 'EIO' } }, expect.any(String)]]);
+    expect(await get()).toEqual([200, 'site/index.html']);
   });
 });
 
