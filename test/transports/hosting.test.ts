@@ -189,6 +189,16 @@ describe('staticFiles', () => {
     expect((await send('POST', '/index.html')).status).toBe(405);
   });
 
+  test('answers 500 and logs why while its folder is missing', async () => {
+    const logger = { ...quiet, error: vi.fn() };
+    const { url } = await listen(workshop({ logger }).server, { fallback: staticFiles(join(top, 'later')) });
+    const get = () => seen(fetch(new URL('/', url)));
+    expect(await get()).toEqual([500, expect.not.stringContaining(top)]);
+    expect(logger.error.mock.lastCall[0].err.message).toMatch(/ENOENT.*later/);
+    symlinkSync('site', join(top, 'later'));
+    expect(await get()).toEqual([200, 'site/index.html']);
+  });
+
   test('refuses a range past the end, and tells the size', async () => {
     const { url } = await listen(workshop().server, { fallback: staticFiles(join(top, 'site')) });
     const { status, headers } = await fetch(new URL('/', url), { headers: { range: 'bytes=100-' } });
