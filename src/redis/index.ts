@@ -9,6 +9,15 @@ export interface RedisOptions {
   prefix?: string;
 }
 
+function hasReadableCredentials({ username, password }: URL): boolean {
+  try {
+    decodeURIComponent(`${username}:${password}`);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Keeps sessions, recorded answers and tasks in Redis, so that any replica can serve any request. */
 export function redis(options: RedisOptions): StoreProvider {
   const url = String(options?.url).trim();
@@ -16,6 +25,9 @@ export function redis(options: RedisOptions): StoreProvider {
   // The URL may hold a password, so the message does not repeat it.
   if (!/^rediss?:\/\//.test(url) || !URL.canParse(url) || !/^\/?\d*$/.test(new URL(url).pathname)) {
     throw new DefinitionError('INVALID_OPTION', 'redis() needs a `url` such as redis://127.0.0.1:6379/0.');
+  }
+  if (!hasReadableCredentials(new URL(url))) {
+    throw new DefinitionError('INVALID_OPTION', 'In the `url` of redis(), write % as %25.');
   }
   if (prefix !== undefined && (typeof prefix !== 'string' || prefix === '')) {
     throw new DefinitionError('INVALID_OPTION', "The `prefix` of redis() must be some text, such as 'shop'.");

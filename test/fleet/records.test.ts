@@ -147,3 +147,8 @@ test.each([
 ])('redis(%j) says what a url looks like', (options) => {
   expect(() => redis(options)).toThrow(/^redis\(\) needs a `url` such as redis:\/\/127.0.0.1:6379\/0.$/);
 });
+
+test('redis() says how to write a percent sign in a password', () => {
+  expect(() => redis({ url: 'redis://:100%sure@127.0.0.1' })).toThrow(/^In the `url` of redis\(\), write % as %25.$/);
+  expect(() => redis({ url: 'redis://:100%25sure@127.0.0.1' })).not.toThrow();
+});
