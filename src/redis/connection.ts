@@ -7,7 +7,7 @@ import type { StoreSettings } from '../store/store.js';
 import { compile, LEASE_MS, type Script } from './lua.js';
 
 /** A Redis that is silent for this long is taken to be down. */
-const PATIENCE_MS = 3000;
+export const PATIENCE_MS = 3000;
 /** An outage fails every request alike, and the log needs to hear of it only now and then. */
 const COMPLAINT_MS = 10_000;
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Queue, WaitingError, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { ignore, waitAtMost } from '../protocol/awaitable.js';
-import { type Connection, RECONNECTING } from './connection.js';
+import { type Connection, PATIENCE_MS, RECONNECTING } from './connection.js';
 import { BEAT_MS } from './lua.js';
 
 /** One stretch of work: from when a task becomes `working` until it ends or waits for input. */
@@ -14,6 +14,8 @@ export interface Turn {
 type Work = (turn: Turn, signal: AbortSignal) => Promise<void>;
 
 const RETRY_MS = 1000;
+/** How long an idle worker blocks while it waits for a job. */
+const BLOCK_MS = 5000;
 /** How long shutdown waits for steps in flight to be recorded, after it has aborted their signal. */
 const HANDOVER_MS = 3000;
 
@@ -24,6 +26,7 @@ const BACKLOG_FETCHES = 8;
 
 const WORKER_OPTIONS = {
   concurrency: SPARE_SLOTS,
+  drainDelay: BLOCK_MS / 1000,
   // A dead worker's job is free after at most the lock and two checks.
   lockDuration: 5000,
   lockRenewTime: BEAT_MS,
@@ -73,6 +76,8 @@ export class TaskQueue {
       connection: {
         ...RECONNECTING,
         url,
+        // BullMQ watches only its blocking command, and would wait on a dead socket for as long as TCP does.
+        socketTimeout: PATIENCE_MS + BLOCK_MS,
         retryStrategy: (tries) => (this.#open ? RECONNECTING.retryStrategy(tries) : null),
       },
     });

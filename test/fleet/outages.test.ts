@@ -1,11 +1,31 @@
 import { once } from 'node:events';
-import { afterEach, expect, test, vi } from 'vitest';
+import { connect, createServer } from 'node:net';
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { listen, quiet } from '../support/clients.js';
 import { askModern, eventually, openSession, send, sendModern, textOf } from '../support/fleet.js';
 import { describeWithRedis } from '../support/redis.js';
 import { fleetOn, startTask, taskReaches } from '../support/replicas.js';
 
 const PING = { id: 1, method: 'ping' };
+
+/** A way to Redis whose open connections can go dead with no word to either end, as when a host vanishes. */
+async function relayTo({ port }) {
+  const sockets = [];
+  const relay = createServer((near) => {
+    const far = connect(port, '127.0.0.1');
+    for (const socket of [near, far]) sockets.push(socket.on('error', () => {}));
+    near.pipe(far).pipe(near);
+  });
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    relay.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  function goDead() {
+    for (const socket of sockets) socket.unpipe().resume();
+  }
+  return { url: `redis://127.0.0.1:${relay.address().port}`, goDead };
+}
 
 describeWithRedis('trouble with Redis', (redisServer) => {
   afterEach(async () => {
@@ -110,6 +130,15 @@ describeWithRedis('trouble with Redis', (redisServer) => {
       .xadd(`${fleet.prefix}:@bus`, '*', ...fields)
       .exec();
     await eventually(() => expect(stream.messages()).toHaveLength(2));
+  });
+
+  test('a replica whose connections went dead in silence runs tasks again', async () => {
+    const relay = await relayTo(redisServer);
+    const { url } = await listen(fleetOn(redisServer).create('a', { url: relay.url }));
+    await taskReaches(url, await startTask(url, 'ship'), 'completed');
+    relay.goDead();
+    await isBack(url);
+    await taskReaches(url, await startTask(url, 'ship'), 'completed');
   });
 
   test('a task whose job was lost is queued again', async () => {
