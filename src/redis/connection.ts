@@ -62,7 +62,11 @@ export class Connection {
   /** Makes a client that fails fast. `blockMs` is how long its commands may rightly take. */
   createClient(blockMs = 0): Redis {
     const client = new Redis(this.url, { ...FAILING_FAST, socketTimeout: PATIENCE_MS + blockMs });
-    return client.on('error', (error) => this.complain(error));
+    return client.on('error', (error: Error & { command?: { name: string } }) => {
+      // When Redis refuses the database of the URL, ioredis would go on in database 0.
+      if (error.command?.name === 'select') client.disconnect(true);
+      this.complain(error);
+    });
   }
 
   /** Requests are held back until `start` has been called. */

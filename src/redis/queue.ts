@@ -25,6 +25,7 @@ const BACKLOG_MS = 500;
 const BACKLOG_FETCHES = 8;
 
 const WORKER_OPTIONS = {
+  autorun: false,
   concurrency: SPARE_SLOTS,
   drainDelay: BLOCK_MS / 1000,
   // A dead worker's job is free after at most the lock and two checks.
@@ -81,9 +82,11 @@ export class TaskQueue {
         retryStrategy: (tries) => (this.#open ? RECONNECTING.retryStrategy(tries) : null),
       },
     });
-    // The connection of the requests meets the same trouble, and logs it.
+    // The connection of the requests meets the same outages, and logs them. A refusal may be the worker's alone.
     queue.on('error', ignore);
-    worker.on('error', ignore);
+    worker.on('error', (error) => error.name === 'ReplyError' && this.#connection.complain(error));
+    // Until that connection is ready, the worker's own may be in the wrong database.
+    client.once('ready', () => worker.run().catch((error) => this.#connection.complain(error)));
     worker.on('lockRenewalFailed', (lost) => {
       for (const { job, stop } of this.#runs.values()) if (lost.includes(job.id as string)) stop.abort();
     });

@@ -178,6 +178,22 @@ describeWithRedis('trouble with Redis', (redisServer) => {
     await taskReaches(url, await startTask(url, 'ship'), 'completed');
   });
 
+  test('a database that it lacks is logged, and no other is used in its place', async () => {
+    const logger = { ...quiet, error: vi.fn() };
+    const fleet = fleetOn(redisServer);
+    const { url } = await listen(fleet.create('a', { logger, url: `${redisServer.url}/99` }));
+    expect((await sendModern(url, 'tools/call', { name: 'ship' })).status).toBe(503);
+    expect(JSON.stringify(logger.error.mock.calls)).toContain('DB index is out of range');
+    expect(await redisServer.client.keys(`${fleet.prefix}:*`)).toEqual([]);
+  });
+
+  test('a refusal that only the worker meets is logged', async () => {
+    const logger = { ...quiet, error: vi.fn() };
+    await redisServer.client.acl('SETUSER', 'bob', 'on', '>hunter2', '~*', '+@all', '-bzpopmin');
+    await listen(fleetOn(redisServer).create('a', { logger, url: redisServer.url.replace('//', '//bob:hunter2@') }));
+    await eventually(() => expect(JSON.stringify(logger.error.mock.calls)).toContain('NOPERM'));
+  });
+
   test('a wrong password and a policy that evicts are logged, and the password is not', async () => {
     const logger = { ...quiet, warn: vi.fn(), error: vi.fn() };
     const fleet = fleetOn(redisServer);
