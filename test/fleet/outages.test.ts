@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { listen, quiet } from '../support/clients.js';
-import { askModern, eventually, openSession, send, sendModern, textOf } from '../support/fleet.js';
+import { anyToken, as, askModern, eventually, openSession, send, sendModern, textOf } from '../support/fleet.js';
 import { describeWithRedis } from '../support/redis.js';
 import { fleetOn, startTask, taskReaches } from '../support/replicas.js';
 
@@ -68,6 +68,18 @@ describeWithRedis('trouble with Redis', (redisServer) => {
     expect(['charge', 'pick', 'pack', 'post'].map(runsOf)).toEqual([1, 1, 1, 1]);
     b.server.notify('notifications/tools/list_changed');
     await eventually(() => expect(stream.messages()).toMatchObject([{ method: 'notifications/tools/list_changed' }]));
+  });
+
+  test('while it is down, tasks/list gets 503 and not an empty list', async () => {
+    // With a session, looking that up would fail first.
+    const { url } = await fleetOn(redisServer).start('a', { auth: anyToken, sessions: false });
+    const headers = { ...as('ada'), 'mcp-protocol-version': '2025-11-25' };
+    const list = () => send(url, 'POST', headers, { id: 1, method: 'tasks/list' });
+    const taskId = await startTask(url, 'ship', as('ada'));
+    expect((await (await list()).answer()).result.tasks).toMatchObject([{ taskId }]);
+    await redisServer.kill();
+    const refused = await list();
+    expect([refused.status, refused.headers.has('retry-after')]).toEqual([503, true]);
   });
 
   test('a replica can start and stop while it is down', async () => {
