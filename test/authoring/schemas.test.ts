@@ -230,9 +230,27 @@ describe.each(Object.entries(TYPED))('%s', (_name, schemas) => {
   });
 });
 
-test('a pattern is not published without its flags', async () => {
-  const { fits, call } = await probe(valibot({ code: v.pipe(v.string(), v.regex(/^a$/i)) }));
+test.each([
+  ['valibot', valibot({ code: v.pipe(v.string(), v.regex(/^a$/i)) })],
+  ['arktype', type({ code: /^a$/i })],
+  ['zod', z.object({ code: z.string().regex(/^a$/i).describe('A code') })],
+  ['zod, as a format', z.object({ code: z.stringFormat('code', /^a$/i) })],
+  ['zod, beside another', z.object({ code: z.string().regex(/^a$/i).regex(/^\w$/) })],
+])('a pattern is not published without its flags: %s', async (_, input) => {
+  const { fits, call } = await probe(input);
   expect([fits({ code: 'A' }), await call({ code: 'b' })]).toEqual([true, expect.stringMatching(/- code: /)]);
+});
+
+test.each([
+  ['refinement', (lookUp) => z.object({ id: z.string().refine(lookUp).optional() })],
+  ['refinement of the whole', (lookUp) => z.object({ id: z.string() }).superRefine(lookUp).describe('An order')],
+  ['transform', (lookUp) => z.object({ id: z.string().transform(lookUp) })],
+  ['custom type', (lookUp) => z.object({ id: z.custom(lookUp) })],
+])("zod's async %s runs once, and fails only its call when it rejects", async (_, inputWith) => {
+  const lookUp = vi.fn(() => Promise.reject(new Error('The database is down.')));
+  const { call } = await probe(inputWith(lookUp));
+  expect(await call({ id: 'a' })).toBe('The database is down.');
+  expect(lookUp).toHaveBeenCalledOnce();
 });
 
 test.each([z.object({ n: z.literal(5n) }), type({ n: '5n' })].map((input) => [input]))(

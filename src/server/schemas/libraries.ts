@@ -2,6 +2,7 @@
  * What each schema library is told to do where JSON Schema has no word for its type. A refinement is left out, since it
  * is still checked on each call. A date or a bigint travels as a string. What no client could ever send is refused.
  */
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { defined, type JsonObject, omit } from '../../protocol/json.js';
 import { STAND_INS } from './stand-ins.js';
 
@@ -11,23 +12,59 @@ function refuse(type: string): never {
   throw new Error(`JSON has no ${type}; describe it with objects, arrays, strings, numbers and booleans`);
 }
 
+/** Describes a type or one of its checks. A string format is both. */
+interface ZodDef {
+  type: string;
+  check?: string;
+  values?: unknown[];
+  pattern?: RegExp;
+  checks?: { _zod: { def: ZodDef } }[];
+}
+
 interface ZodNode {
-  zodSchema: { _zod: { def: { type: string; values?: unknown[] }; bag?: { Class?: { name: string } } } };
+  zodSchema: { _zod: { def: ZodDef; bag?: { Class?: { name: string } } } };
   jsonSchema: JsonObject;
 }
 
 const NOT_IN_JSON = ['map', 'set', 'symbol', 'function', 'nan', 'void', 'file'];
+/** The types and checks that can run a function of the author's. */
+const MAY_BE_ASYNC = ['custom', 'transform', 'pipe', 'property'];
 
-function zodOptions(): JsonObject {
+function zodOptions(onMayBeAsync: () => void): JsonObject {
   function override({ zodSchema: { _zod }, jsonSchema }: ZodNode): void {
-    const { type, values } = _zod.def;
+    const { type, values, checks = [] } = _zod.def;
+    const parts = [_zod.def, ...checks.map((check) => check._zod.def)];
+    if (parts.some((part) => MAY_BE_ASYNC.includes(part.check ?? part.type))) onMayBeAsync();
     if (type === 'date' || type === 'bigint') Object.assign(jsonSchema, STAND_INS[type]);
     else if (type === 'undefined') jsonSchema.not = {};
     else if (NOT_IN_JSON.includes(type)) refuse(type);
     else if (type === 'custom' && _zod.bag?.Class) refuse(_zod.bag.Class.name);
     else if (type === 'literal' && values?.some((value) => typeof value === 'bigint')) refuse('bigint literal');
+    else if (parts.some(({ pattern }) => /[ims]/.test(pattern?.flags ?? ''))) {
+      // A pattern without its flags would refuse what the schema takes. Several patterns are in `allOf`.
+      delete jsonSchema.pattern;
+      delete jsonSchema.allOf;
+    }
   }
   return { unrepresentable: 'any', override };
+}
+
+interface ZodSchema {
+  safeParseAsync?(value: unknown): Promise<{ data?: unknown; error?: StandardSchemaV1.FailureResult }>;
+}
+
+/**
+ * zod's standard `validate` tries without waiting, and starts again when it meets a promise. So an async refinement runs
+ * twice, and if it rejects, the promise of the first try ends the process.
+ */
+export async function validateOnce(
+  schema: StandardSchemaV1,
+  value: unknown,
+): Promise<StandardSchemaV1.Result<unknown>> {
+  const outcome = await (schema as ZodSchema).safeParseAsync?.(value);
+  // What z.toJSONSchema() returns has only the standard interface.
+  if (!outcome) return schema['~standard'].validate(value);
+  return outcome.error ?? { value: outcome.data };
 }
 
 interface ValibotNode {
@@ -74,8 +111,9 @@ function arktypeOptions(): JsonObject {
   return { fallback };
 }
 
-export function libraryOptions(vendor: string, side: Side): JsonObject | undefined {
-  if (vendor === 'zod') return zodOptions();
+/** `onMayBeAsync` is called during the conversion of a schema that needs `validateOnce`. */
+export function libraryOptions(vendor: string, side: Side, onMayBeAsync: () => void): JsonObject | undefined {
+  if (vendor === 'zod') return zodOptions(onMayBeAsync);
   if (vendor === 'valibot') return valibotOptions(side);
   return vendor === 'arktype' ? arktypeOptions() : undefined;
 }

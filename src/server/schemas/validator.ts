@@ -4,7 +4,7 @@ import { type Awaitable, andThen } from '../../protocol/awaitable.js';
 import { isObject, type JsonObject } from '../../protocol/json.js';
 import type { Schema } from '../../protocol/schema.js';
 import { draftOf, upgrade } from './dialects.js';
-import { libraryOptions, type Side } from './libraries.js';
+import { libraryOptions, type Side, validateOnce } from './libraries.js';
 import { describeErrors, describeIssues } from './problems.js';
 import { hasStandIn, spellBigints } from './stand-ins.js';
 import { mapChildren, resolveRef, walk } from './walk.js';
@@ -26,8 +26,7 @@ function standardOf(schema: unknown): StandardSchemaV1.Props | undefined {
 
 /** Throws, with the cause as a phrase, when the schema cannot be used. */
 export function validatorFor(schema: Schema, side: Side): Validator {
-  const standard = standardOf(schema);
-  if (standard) return fromLibrary(standard, side);
+  if (standardOf(schema)) return fromLibrary(schema as StandardSchemaV1, side);
   if (!isObject(schema)) throw new Error('it is neither a Standard Schema nor a JSON Schema');
   if (Object.values(schema).some(standardOf)) {
     throw new Error('it is a plain object of schemas; wrap it, as in z.object({ … })');
@@ -35,7 +34,8 @@ export function validatorFor(schema: Schema, side: Side): Validator {
   return fromJson(schema);
 }
 
-function fromLibrary(standard: StandardSchemaV1.Props, side: Side): Validator {
+function fromLibrary(schema: StandardSchemaV1, side: Side): Validator {
+  const standard = schema['~standard'];
   const { jsonSchema, vendor } = standard as Partial<StandardJSONSchemaV1.Props> & StandardSchemaV1.Props;
   if (!jsonSchema) {
     const fix =
@@ -44,7 +44,11 @@ function fromLibrary(standard: StandardSchemaV1.Props, side: Side): Validator {
         : 'use a library with Standard JSON Schema (zod 4.2 or newer, but not zod/mini), or plain JSON Schema';
     throw new Error(`this ${vendor} schema cannot give its JSON Schema; ${fix}`);
   }
-  const given = jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: libraryOptions(vendor, side) });
+  let judge = (value: unknown): Awaitable<StandardSchemaV1.Result<unknown>> => standard.validate(value);
+  const options = libraryOptions(vendor, side, () => {
+    judge = (value) => validateOnce(schema, value);
+  });
+  const given = jsonSchema[side]({ target: 'draft-2020-12', libraryOptions: options });
   // A default may be a date or a bigint too.
   const json = spellBigints(given) as JsonObject;
   const sendsBigints = side === 'output' && hasStandIn(json, 'bigint');
@@ -52,7 +56,7 @@ function fromLibrary(standard: StandardSchemaV1.Props, side: Side): Validator {
     if (outcome.issues) return { problems: describeIssues(outcome.issues) };
     return sendsBigints ? { value: spellBigints(outcome.value) } : outcome;
   }
-  return { json, handWritten: false, validate: (value) => andThen(standard.validate(value), read) };
+  return { json, handWritten: false, validate: (value) => andThen(judge(value), read) };
 }
 
 function fromJson(written: JsonObject): Validator {
