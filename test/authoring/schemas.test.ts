@@ -313,6 +313,28 @@ describe('plain JSON Schema', () => {
     expect(await call({ list: [{ a: 1 }, { a: 1 }] })).toMatch(/- list: Duplicate/);
   });
 
+  test.each([
+    ['$id', 'Point'],
+    ['id', 'Point'],
+    ['example', { id: 1 }],
+  ])('may repeat a part with its %s', async (keyword, value) => {
+    const point = { ...object({ x: number }), [keyword]: value };
+    const client = await open(
+      newServer().tool('move', { input: object({ from: point, to: point }) }, () => 'moved'),
+      MODERN,
+    );
+    const move = async (to) => textOf(await client.callTool({ name: 'move', arguments: { from: { x: 1 }, to } }));
+    expect([await move({ x: 2 }), await move({ x: 'far' })]).toEqual(['moved', expect.stringMatching(/- to.x: /)]);
+  });
+
+  test('judges the format "url" as "uri"', async () => {
+    const { call } = await probe(object({ link: { ...string, format: 'url' } }));
+    for (const link of ['http://localhost:3000/', `http://${'a'.repeat(26)}!`]) {
+      expect(await call({ link })).toEqual({ link });
+    }
+    expect(await call({ link: 'no link' })).toMatch(/- link: .*format/);
+  });
+
   test('gains what clients insist on', async () => {
     expect((await probe({})).schema).toEqual({ type: 'object', properties: {} });
     expect((await probe({ properties: { any: true, list: { type: 'array' } } }, LEGACY)).schema).toEqual({

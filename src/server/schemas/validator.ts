@@ -1,7 +1,7 @@
 import type { SchemaDraft } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import { type Awaitable, andThen } from '../../protocol/awaitable.js';
-import { isObject, type JsonObject } from '../../protocol/json.js';
+import { isObject, type JsonObject, omit } from '../../protocol/json.js';
 import type { Schema } from '../../protocol/schema.js';
 import { draftOf, upgrade } from './dialects.js';
 import { libraryOptions, type Side, validateOnce } from './libraries.js';
@@ -85,8 +85,9 @@ type Check = (value: unknown) => Validation;
 
 async function compile(json: JsonObject, draft: SchemaDraft): Promise<Check> {
   const library = await import('@cfworker/json-schema');
-  const thorough = new library.Validator(lengthFirst(json), draft, false);
-  const hasty = new library.Validator(lengthFirst(json), draft, true);
+  const schema = lengthFirst(withoutTraps(json));
+  const thorough = new library.Validator(schema, draft, false);
+  const hasty = new library.Validator(schema, draft, true);
   return (value) => {
     const { valid, errors } = hasty.validate(value);
     if (valid) return { value };
@@ -97,6 +98,16 @@ async function compile(json: JsonObject, draft: SchemaDraft): Promise<Check> {
       return { problems: describeErrors(errors) };
     }
   };
+}
+
+/** A copy without what the library would misread. */
+function withoutTraps(schema: JsonObject, ids = new Set<unknown>()): JsonObject {
+  // It takes every `id` for the name of a schema, even in an example, and fails when it meets a name twice.
+  const copy = omit(schema, ['id', 'example', ...(ids.has(schema.$id) ? ['$id'] : [])]);
+  ids.add(schema.$id);
+  // JSON Schema has no such format. The library's own refuses localhost, and can take hours over fifty letters.
+  if (copy.format === 'url') copy.format = 'uri';
+  return mapChildren(copy, (child) => withoutTraps(child, ids));
 }
 
 /** A copy that does not compare every pair of items in a list that is too long anyway. */
