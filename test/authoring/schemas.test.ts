@@ -335,6 +335,11 @@ describe('plain JSON Schema', () => {
     expect(await call({ link: 'no link' })).toMatch(/- link: .*format/);
   });
 
+  test('says that an object has too many properties', async () => {
+    const { call } = await probe({ type: 'object', maxProperties: 1 });
+    expect(await call({ a: 1, b: 2 })).toMatch(/has more than 1 properties/);
+  });
+
   test('gains what clients insist on', async () => {
     expect((await probe({})).schema).toEqual({ type: 'object', properties: {} });
     expect((await probe({ properties: { any: true, list: { type: 'array' } } }, LEGACY)).schema).toEqual({

@@ -37,9 +37,10 @@ export function describeErrors(errors: OutputUnit[]): string {
     ({ keyword }) => !['properties', 'items', '$ref', 'allOf', 'if', 'false'].includes(keyword),
   );
   const nameOf = (token: string): string => decodeURIComponent(token).replaceAll('~1', '/').replaceAll('~0', '~');
-  const read = ({ instanceLocation, error }: OutputUnit): Problem => [
+  const read = ({ instanceLocation, keyword, error }: OutputUnit): Problem => [
     instanceLocation.split('/').slice(1).map(nameOf),
-    error,
+    // The library words this one as if there were too few.
+    keyword === 'maxProperties' ? error.replace('does not have at least', 'has more than') : error,
   ];
   return describe((causes.length > 0 ? causes : errors).slice(0, MOST_PROBLEMS + 1).map(read));
 }
