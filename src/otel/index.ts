@@ -13,7 +13,7 @@ import {
 import type { Context } from '../protocol/context.js';
 import type { McpRequest, Middleware } from '../protocol/dispatcher.js';
 import { ErrorCode, McpError, messageOf } from '../protocol/errors.js';
-import { isObject, type JsonObject } from '../protocol/json.js';
+import { isObject, type JsonObject, omit } from '../protocol/json.js';
 import { isSuspended } from '../server/calls/journal.js';
 import { redactText, sessionPrefix } from '../server/log.js';
 
@@ -79,8 +79,8 @@ export function tracing<Locals extends object = JsonObject>(options: TracingOpti
     const span = tracer.startSpan(name, { kind: SpanKind.SERVER, attributes, links }, parent);
 
     const inside = trace.setSpan(parent, span);
-    // A mounted server or an upstream goes on from this span.
-    const _meta = { ...meta };
+    // A mounted server or an upstream goes on from this span. Injecting removes nothing, not even a dropped trace's state.
+    const _meta = omit(meta, propagation.fields());
     propagation.inject(inside, _meta);
     try {
       const result = await context.with(inside, () => next({ ...request, params: { ...request.params, _meta } }));

@@ -127,3 +127,13 @@ test('what is mounted gets this span as its parent in `_meta`', async () => {
   const { result } = await new Caller(url, 'modern').call('far__echo', { _meta });
   expect(result.content[0].text).toBe(`00-${TRACE}-${named('tools/call far__echo')[0].spanContext().spanId}-01`);
 });
+
+test.each([
+  [_meta.traceparent, 'shop=1'],
+  ['nonsense', 'none'],
+])('with the traceparent %s, what is mounted gets the tracestate %s', async (traceparent, expected) => {
+  const dispatch = ({ params }) => ({ content: [{ type: 'text', text: params._meta?.tracestate ?? 'none' }] });
+  const { url } = await listen(shop().mount('far', { dispatch }));
+  const { result } = await new Caller(url, 'modern').call('far__echo', { _meta: { ..._meta, traceparent } });
+  expect(result.content[0].text).toBe(expected);
+});
