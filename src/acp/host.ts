@@ -1,6 +1,7 @@
 import { deferred } from '../protocol/awaitable.js';
 import { DefinitionError } from '../protocol/errors.js';
 import type { Identity } from '../protocol/identity.js';
+import { invalidOption } from '../protocol/settings.js';
 import type { AcpConnection, Connector } from '../server/connector.js';
 import type { Server } from '../server/server.js';
 import { serviceOf } from '../server/service.js';
@@ -116,7 +117,7 @@ class Host implements AcpHost {
 
   #chooseTransport(initialized: InitializeResult, name: string): Transport {
     if (typeof initialized?.protocolVersion !== 'number') {
-      throw new DefinitionError('INVALID_OPTION', "attach() needs the agent's awaited answer to `initialize`.");
+      throw invalidOption("attach() needs the agent's awaited answer to `initialize`.");
     }
     // v1 says yes with `true` and v2 with `{}`.
     const taken: Partial<Record<Transport, unknown>> =
@@ -137,7 +138,7 @@ const hosts = new WeakMap<object, Host>();
 /** Lets an ACP client hand its own MCP servers to the agent. Call it before the app connects. */
 export function acpHost<App extends ClientApp>(app: App): AcpHost<DeclarationFor<App>> {
   if (typeof app?.onRequest !== 'function' || typeof app.onConnect !== 'function') {
-    throw new DefinitionError('INVALID_OPTION', 'acpHost() needs the result of client(), from the ACP SDK.');
+    throw invalidOption('acpHost() needs the result of client(), from the ACP SDK.');
   }
   const host = hosts.get(app) ?? new Host(app);
   hosts.set(app, host);

@@ -1,9 +1,10 @@
 /** Finds where an issuer publishes its keys, by RFC 8414 or OpenID Connect Discovery. */
+
 import { isObject, type JsonObject } from '../protocol/json.js';
+import { LOOPBACK } from '../transports/http/sites.js';
 import { isWebUrl } from './settings.js';
 
 export const FETCH_TIMEOUT_MS = 5000;
-const LOOPBACK = /^(?:(?:[\w-]+\.)*localhost|127(?:\.\d+){3}|\[::1\])$/;
 
 /** Whoever can change the keys on their way can sign any token. */
 export function isSafeToFetch(url: unknown): url is string {

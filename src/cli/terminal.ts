@@ -1,4 +1,5 @@
 /** All that the command prints passes through here, since a terminal obeys what a server writes. */
+import { escapeUnit } from '../protocol/json.js';
 
 /** Control characters but for tab and newline, and the marks that reorder text. */
 const CONTROLS = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
@@ -9,8 +10,7 @@ let statusIsShown = false;
 
 /** The escape is JSON's own, so JSON text keeps its meaning. */
 function printable(text: string): string {
-  const escaped = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return text.replaceAll('\r\n', '\n').replace(CONTROLS, escaped);
+  return text.replaceAll('\r\n', '\n').replace(CONTROLS, escapeUnit);
 }
 
 /** A server's text where one line is expected, so that it cannot pass for a line of ours. */

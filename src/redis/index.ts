@@ -1,4 +1,4 @@
-import { DefinitionError } from '../protocol/errors.js';
+import { invalidOption } from '../protocol/settings.js';
 import type { StoreProvider } from '../store/store.js';
 import { RedisStore } from './store.js';
 
@@ -24,13 +24,13 @@ export function redis(options: RedisOptions): StoreProvider {
   const prefix = options?.prefix;
   // The URL may hold a password, so the message does not repeat it.
   if (!/^rediss?:\/\//.test(url) || !URL.canParse(url) || !/^\/?\d*$/.test(new URL(url).pathname)) {
-    throw new DefinitionError('INVALID_OPTION', 'redis() needs a `url` such as redis://127.0.0.1:6379/0.');
+    throw invalidOption('redis() needs a `url` such as redis://127.0.0.1:6379/0.');
   }
   if (!hasReadableCredentials(new URL(url))) {
-    throw new DefinitionError('INVALID_OPTION', 'In the `url` of redis(), write % as %25.');
+    throw invalidOption('In the `url` of redis(), write % as %25.');
   }
   if (prefix !== undefined && (typeof prefix !== 'string' || prefix === '')) {
-    throw new DefinitionError('INVALID_OPTION', "The `prefix` of redis() must be some text, such as 'shop'.");
+    throw invalidOption("The `prefix` of redis() must be some text, such as 'shop'.");
   }
   return { createStore: (settings) => new RedisStore(url, prefix ?? settings.name, settings) };
 }

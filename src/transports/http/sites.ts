@@ -12,7 +12,7 @@ interface Site {
 }
 
 const SITE = /^(?:([a-z][a-z\d+.-]*):\/\/)?(\[[\da-f:.]+\]|[\w*.-]+?)\.?(?::(\d+))?\/?$/;
-const LOOPBACK = /^(?:(?:[\w-]+\.)*localhost|127(?:\.\d{1,3}){3}|\[::1\])$/;
+export const LOOPBACK = /^(?:(?:[\w-]+\.)*localhost|127(?:\.\d{1,3}){3}|\[::1\])$/;
 const DEFAULT_PORTS: Record<string, string> = { http: '80', https: '443' };
 
 function readSite(text: string): Site | undefined {
