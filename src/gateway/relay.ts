@@ -4,6 +4,7 @@ import { OpenQuestions } from '../client/open-questions.js';
 import { ErrorCode, McpError, UnsupportedFeatureError } from '../protocol/errors.js';
 import { checkQuestion } from '../protocol/features.js';
 import type { JsonObject } from '../protocol/json.js';
+import { ELICITATION_COMPLETE } from '../protocol/methods.js';
 import type { Question, Result } from '../protocol/types.js';
 import type { Call } from '../server/calls/call.js';
 import { capabilitiesOf, ownerOf } from './callers.js';
@@ -31,6 +32,7 @@ export class Relay extends Errand {
   #outcome: { result: Result | undefined; error: unknown } | undefined;
   /** A question that the client cannot take, which explains a failure better than the upstream can. */
   #untaken: McpError | undefined;
+  #elicitationIds: Set<unknown> | undefined;
 
   constructor(call: Call, lanes: Lanes, parking: Parking) {
     super();
@@ -71,7 +73,7 @@ export class Relay extends Errand {
   override hear(method: string, params: JsonObject): void {
     const { progress, total, message } = params as { progress: number; total?: number; message?: string };
     if (method === 'notifications/progress') this.call.progress(progress, total, message ?? undefined);
-    else this.call.offer(method, params);
+    else if (method !== ELICITATION_COMPLETE || this.#wasAsked(params.elicitationId)) this.call.offer(method, params);
   }
 
   override async ask(question: Question, signal: AbortSignal): Promise<JsonObject> {
@@ -86,6 +88,10 @@ export class Relay extends Errand {
       throw new McpError(ErrorCode.InvalidRequest, error.message);
     }
     if (wantsRoots && this.lane) this.#lanes.reserveForRoots(this.lane, this.owner);
+    if (question.params?.mode === 'url') {
+      this.#elicitationIds ??= new Set();
+      this.#elicitationIds.add(question.params.elicitationId);
+    }
     if (peer.ask) return peer.ask(question, AbortSignal.any([signal, this.call.signal])).catch(passOnRefusal);
     this.#parking.park(this);
     this.#questions ??= new OpenQuestions();
@@ -98,6 +104,11 @@ export class Relay extends Errand {
     super.cancel(reason);
     this.#questions?.refuseAll(reason);
     this.#advance();
+  }
+
+  /** A URL question can end long after its call, while somebody else's is running. */
+  #wasAsked(elicitationId: unknown): boolean {
+    return Boolean(this.#elicitationIds?.delete(elicitationId) || this.lane?.servedOnly(this.owner));
   }
 
   #attend(call: Call): Promise<Result> {

@@ -1,7 +1,14 @@
 import { UnsupportedFeatureError } from './errors.js';
 import type { RequestId } from './frames.js';
 import { isObject, type JsonObject } from './json.js';
-import { ACKNOWLEDGED, CANCELLED, isListChange, RESOURCE_UPDATED, TASK_UPDATED } from './methods.js';
+import {
+  ACKNOWLEDGED,
+  CANCELLED,
+  ELICITATION_COMPLETE,
+  isListChange,
+  RESOURCE_UPDATED,
+  TASK_UPDATED,
+} from './methods.js';
 import type { RevisionTraits } from './revisions.js';
 import { type ClientCapabilities, LOG_LEVELS, type LogLevel, type Question, TASKS_EXTENSION } from './types.js';
 
@@ -113,7 +120,7 @@ export function takesNotification(profile: Profile, method: string, params: Json
       return profile.progressToken !== undefined;
     case 'notifications/message':
       return logLevel !== undefined && LOG_LEVELS.indexOf(params?.level as LogLevel) >= LOG_LEVELS.indexOf(logLevel);
-    case 'notifications/elicitation/complete':
+    case ELICITATION_COMPLETE:
       return !traits.modern && traits.urlElicitation && !!profile.capabilities.elicitation?.url;
     case CANCELLED:
       return !traits.modern;

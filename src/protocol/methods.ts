@@ -3,6 +3,7 @@ import { isObject, type JsonObject, quote } from './json.js';
 
 export const ACKNOWLEDGED = 'notifications/subscriptions/acknowledged';
 export const CANCELLED = 'notifications/cancelled';
+export const ELICITATION_COMPLETE = 'notifications/elicitation/complete';
 export const RESOURCE_UPDATED = 'notifications/resources/updated';
 export const TASK_UPDATED = 'notifications/tasks';
 

@@ -1,12 +1,14 @@
 import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { createServer } from 'dragoman-mcp';
 import { upstream } from 'dragoman-mcp/gateway';
 import { connect } from 'dragoman-mcp/testing';
 import { onTestFinished } from 'vitest';
 import { MODERN, quiet } from './clients.js';
+import { host } from './raw.js';
 
 export const LEGACY = '2025-11-25';
 export const textOf = (result) => result.content[0].text;
@@ -90,4 +92,36 @@ export async function post(url, method, params, headers = {}, signal = undefined
     body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params: { ...params, _meta } }),
   });
   return response.json();
+}
+
+/** An HTTP server that answers with `methods`, each given its parameters and a way to ask. `push` speaks outside any call. */
+export async function handWritten(revision, capabilities, methods) {
+  const serverInfo = { name: 'hand-written', version: '1' };
+  const greetings =
+    revision === MODERN
+      ? { 'server/discover': () => ({ supportedVersions: [MODERN], capabilities }) }
+      : { initialize: () => ({ protocolVersion: revision, capabilities, serverInfo }), ping: () => ({}) };
+  const questions = [];
+  const state = { seen: [] };
+  const origin = await host(async (request, response) => {
+    const { id, method, params, ...answer } = JSON.parse((await text(request)) || '{}');
+    const send = (message) => response.write(`data: ${JSON.stringify({ jsonrpc: '2.0', ...message })}\n\n`);
+    const open = () => response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders();
+    if (request.method === 'GET') {
+      state.push = send;
+      return open();
+    }
+    if (method) state.seen.push(method);
+    else questions[id]?.(answer);
+    if (!method || id === undefined) return response.writeHead(202).end();
+    open();
+    const ask = (method, params) => new Promise((resolve) => send({ id: questions.push(resolve) - 1, method, params }));
+    const handle = methods[method] ?? greetings[method] ?? (() => Promise.reject({ code: -32601, message: 'Unknown' }));
+    await Promise.resolve(handle(params, ask)).then(
+      (result) => send({ id, result }),
+      (error) => send({ id, error }),
+    );
+    response.end();
+  });
+  return Object.assign(state, { url: `${origin}/mcp` });
 }

@@ -1,0 +1,70 @@
+import { expect, test } from 'vitest';
+import { MODERN } from '../support/clients.js';
+import { client, gatewayTo, handWritten, LEGACY, textOf } from '../support/gateway.js';
+
+const RUN = { name: 'up__run' };
+const said = (value) => ({ content: [{ type: 'text', text: JSON.stringify(value) }] });
+const listing = (more = {}) => ({
+  'tools/list': () => ({ tools: [{ name: 'run', inputSchema: { type: 'object' }, ...more }] }),
+});
+const reaching = async ({ url }, options = {}) => client(await gatewayTo({ url }), options);
+
+test.each([MODERN, LEGACY])('a hand-written %s upstream is called', async (revision) => {
+  const up = await handWritten(revision, { tools: {} }, { ...listing(), 'tools/call': () => said(1) });
+  expect(textOf(await (await reaching(up)).callTool(RUN))).toBe('1');
+});
+
+test("the end of one client's URL question is not told to another that has a call running", async () => {
+  const question = { mode: 'url', message: 'Pay', url: 'https://pay.example', elicitationId: 'of-ada' };
+  const up = await handWritten(
+    LEGACY,
+    { tools: {} },
+    {
+      ...listing(),
+      async 'tools/call'(params, ask) {
+        if (params.arguments.pays) return said(await ask('elicitation/create', question));
+        up.push({ method: 'notifications/elicitation/complete', params: { elicitationId: 'of-ada' } });
+        // This comes on the same stream, so the end has been read by the time that it is heard.
+        up.push({ method: 'notifications/last' });
+        await expect.poll(() => heard).toContain('notifications/last');
+        return said(1);
+      },
+    },
+  );
+  const gateway = await gatewayTo({ url: up.url });
+  const options = { revision: LEGACY, onElicit: () => ({ action: 'accept' }) };
+  const [ada, bob] = [await client(gateway, options), await client(gateway, options)];
+  const heard = [];
+  for (const method of ['notifications/elicitation/complete', 'notifications/last']) {
+    bob.setNotificationHandler(method, () => heard.push(method));
+  }
+  await ada.callTool({ ...RUN, arguments: { pays: true } });
+  await bob.callTool(RUN);
+  expect(heard).toEqual(['notifications/last']);
+});
+
+test('the end of a URL question is told to the call that was asked it', async () => {
+  const up = await handWritten(
+    LEGACY,
+    { tools: {} },
+    {
+      ...listing(),
+      async 'tools/call'({ arguments: { elicitationId } }, ask) {
+        await ask('elicitation/create', { mode: 'url', message: 'Pay', url: 'https://pay.example', elicitationId });
+        up.push({ method: 'notifications/elicitation/complete', params: { elicitationId } });
+        await expect.poll(() => heard).toContain(`${elicitationId} ${elicitationId}`);
+        return said(1);
+      },
+    },
+  );
+  const gateway = await gatewayTo({ url: up.url });
+  const heard = [];
+  for (const name of ['ada', 'bob']) {
+    const caller = await client(gateway, { revision: LEGACY, onElicit: () => ({ action: 'accept' }) });
+    caller.setNotificationHandler('notifications/elicitation/complete', ({ params }) =>
+      heard.push(`${name} ${params.elicitationId}`),
+    );
+    await caller.callTool({ ...RUN, arguments: { elicitationId: name } });
+  }
+  expect(heard).toEqual(['ada ada', 'bob bob']);
+});
