@@ -4,12 +4,12 @@ import type { Remote } from '../client/remote.js';
 import { isUrlTarget } from '../client/target.js';
 import { ignore, isPromise, limitTime } from '../protocol/awaitable.js';
 import type { McpRequest } from '../protocol/dispatcher.js';
-import { McpError } from '../protocol/errors.js';
+import { ErrorCode, McpError } from '../protocol/errors.js';
 import { unsupported } from '../protocol/features.js';
-import { isObject, type JsonObject } from '../protocol/json.js';
+import { isObject, type JsonObject, quote } from '../protocol/json.js';
 import { type ListMethod, methodNotFound, stringParam, unknownName } from '../protocol/methods.js';
 import { readPages } from '../protocol/pages.js';
-import type { Result, ServerCapabilities } from '../protocol/types.js';
+import { type Result, type ServerCapabilities, TASKS_EXTENSION } from '../protocol/types.js';
 import type { Call } from '../server/calls/call.js';
 import { capabilitiesOf, ownerOf } from './callers.js';
 import type { Lane } from './lane.js';
@@ -165,6 +165,7 @@ export class Forwarder {
       // Only the client knows whether its roots have changed, so the server is made to ask again.
       if (lane.knowsRoots) await remote.rpc.notify('notifications/roots/list_changed');
       const result = await remote.request(method, params, relay);
+      checkResultType(method, result, relay);
       return result.resultType === 'task' ? await this.#sealTask(result, lane, relay.call) : result;
     } catch (error) {
       // Nothing ran, and the lane is gone: a new handshake, once.
@@ -194,6 +195,19 @@ export class Forwarder {
 
 function tellsRoots({ inputResponses }: JsonObject): boolean {
   return isObject(inputResponses) && Object.values(inputResponses).some((each) => isObject(each) && 'roots' in each);
+}
+
+/** Only a modern client with an extension of its own can know a type that we do not. */
+function checkResultType(method: string, { resultType }: Result, { call, capabilities }: Relay): void {
+  if (!resultType || resultType === 'complete' || resultType === 'input_required') return;
+  const extensions = Object.keys(capabilities.extensions ?? {});
+  const fits =
+    resultType === 'task'
+      ? method === 'tools/call' && extensions.includes(TASKS_EXTENSION)
+      : call.peer.traits.modern && extensions.some((name) => name !== TASKS_EXTENSION);
+  if (fits) return;
+  const problem = `The upstream answered with the resultType ${quote(resultType)}, which this request cannot have.`;
+  throw new McpError(ErrorCode.InternalError, problem);
 }
 
 /** The eras refuse this with different codes, and the client needs that of its own. */

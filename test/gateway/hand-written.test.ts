@@ -68,3 +68,26 @@ test('the end of a URL question is told to the call that was asked it', async ()
   }
   expect(heard).toEqual(['ada ada', 'bob bob']);
 });
+
+test('a result of a type that the request cannot have is an error', async () => {
+  const up = await handWritten(
+    MODERN,
+    { tools: {}, prompts: {} },
+    {
+      ...listing(),
+      'tools/call': () => ({ resultType: 'deferred' }),
+      'prompts/get': () => ({ resultType: 'task', taskId: '1', status: 'working' }),
+    },
+  );
+  const caller = await reaching(up);
+  await expect(caller.callTool(RUN)).rejects.toThrow('resultType "deferred"');
+  await expect(caller.getPrompt(RUN)).rejects.toThrow('resultType "task"');
+  const extended = await reaching(up, { capabilities: { extensions: { 'com.example/later': {} } } });
+  expect(await extended.callTool(RUN)).toMatchObject({ resultType: 'deferred' });
+});
+
+test.each([MODERN, LEGACY])('a %s client that takes no task is not handed one', async (revision) => {
+  const task = { resultType: 'task', taskId: '1', status: 'working' };
+  const up = await handWritten(MODERN, { tools: {} }, { ...listing(), 'tools/call': () => task });
+  await expect((await reaching(up, { revision })).callTool(RUN)).rejects.toThrow('resultType "task"');
+});
