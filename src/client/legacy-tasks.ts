@@ -13,6 +13,8 @@ import type { Rpc } from './rpc.js';
 
 /** How long `tasks/get` waits for the question of a task that says it has one. */
 const QUESTION_WAIT_MS = 1000;
+/** How long a cancelled call waits to learn the id of its task. */
+const NAME_WAIT_MS = 10_000;
 
 interface Followed {
   owner: unknown;
@@ -45,7 +47,23 @@ export class LegacyTasks {
       return { resultType: 'task', ...upgrade(task), _meta: endToEndMeta(rest._meta) };
     });
     this.#starting.add(starting);
-    return starting.finally(() => this.#starting.delete(starting));
+    const { onCancel: dropRequest } = caller;
+    return new Promise((resolve, reject) => {
+      // Cancelling the request would leave its task running, with nobody who knows the id.
+      caller.onCancel = () => {
+        reject(caller.cancelled);
+        waitAtMost(NAME_WAIT_MS, starting).then(dropRequest, ignore);
+        starting
+          .then(({ taskId }: Result) => (taskId ? this.serve('tasks/cancel', { taskId }, errand()) : {}))
+          .catch(ignore);
+      };
+      starting
+        .finally(() => {
+          this.#starting.delete(starting);
+          caller.onCancel = undefined;
+        })
+        .then(resolve, reject);
+    });
   }
 
   async serve(method: string, params: JsonObject, caller: Errand): Promise<Result> {

@@ -91,3 +91,27 @@ test.each([MODERN, LEGACY])('a %s client that takes no task is not handed one', 
   const up = await handWritten(MODERN, { tools: {} }, { ...listing(), 'tools/call': () => task });
   await expect((await reaching(up, { revision })).callTool(RUN)).rejects.toThrow('resultType "task"');
 });
+
+test('a call that is cancelled before its task is named has that task cancelled', async () => {
+  const cancel = new AbortController();
+  let name: (result: object) => void;
+  const up = await handWritten(
+    LEGACY,
+    { tools: {}, tasks: { cancel: {}, requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'required' } }),
+      'tools/call': () =>
+        new Promise((resolve) => {
+          name = resolve;
+          cancel.abort();
+        }),
+      'tasks/cancel': () => ({ taskId: '1', status: 'cancelled', ttl: null }),
+    },
+  );
+  const caller = await reaching(up);
+  await expect(caller.startTask(RUN, { signal: cancel.signal })).rejects.toThrow();
+  await caller.listTools();
+  name({ task: { taskId: '1', status: 'working', ttl: null } });
+  await expect.poll(() => up.seen).toContain('tasks/cancel');
+  expect(up.seen).not.toContain('notifications/cancelled');
+});
