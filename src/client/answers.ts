@@ -1,7 +1,9 @@
 /** How a client answers a server's questions, and what it therefore declares. */
 import type { Awaitable } from '../protocol/awaitable.js';
+import { ErrorCode, McpError } from '../protocol/errors.js';
 import { defined, type JsonObject } from '../protocol/json.js';
 import { methodNotFound } from '../protocol/methods.js';
+import type { RevisionTraits } from '../protocol/revisions.js';
 import type { ClientCapabilities, Question, Root, SampleParams, SampleResult } from '../protocol/types.js';
 
 export interface ElicitParams {
@@ -39,6 +41,20 @@ export async function answer(answerers: Answerers, question: Question, signal: A
   if (method === 'sampling/createMessage' && onSample) return { ...(await onSample(params as never, { signal })) };
   if (method === 'roots/list' && roots) return { roots };
   throw methodNotFound(method);
+}
+
+/** Before sampling had tools, its answer held one block, and never a list. */
+export function fitAnswer({ method }: Question, answer: JsonObject, traits: RevisionTraits): JsonObject {
+  if (method !== 'sampling/createMessage' || traits.samplingTools || !Array.isArray(answer.content)) return answer;
+  const blocks = answer.content;
+  if (blocks.length === 1) return { ...answer, content: blocks[0] };
+  if (blocks.some((block) => block?.type !== 'text')) {
+    throw new McpError(
+      ErrorCode.InternalError,
+      `The client sampled several blocks, and MCP ${traits.name} takes one block.`,
+    );
+  }
+  return { ...answer, content: { type: 'text', text: blocks.map(({ text }) => text).join('\n') } };
 }
 
 /** The `inputResponses` for some `inputRequests`. They are put one at a time, as a person would take them. */

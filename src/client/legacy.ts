@@ -3,6 +3,7 @@ import { isObject, type JsonObject, omit } from '../protocol/json.js';
 import { isListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
 import { LOG_LEVELS, type LogLevel, Meta, type Question, type Result, TASKS_EXTENSION } from '../protocol/types.js';
+import { fitAnswer } from './answers.js';
 import { type Errand, errand } from './errand.js';
 import { LegacyListeners } from './legacy-listeners.js';
 import { LegacyTasks } from './legacy-tasks.js';
@@ -46,7 +47,8 @@ export class LegacyRemote extends Remote {
     this.#tasks = new LegacyTasks(rpc);
     rpc.overhearer = {
       hear: (method, params, tied) => this.#hear(method, params, tied),
-      ask: (question, signal, tied) => this.#ask(question, signal, tied),
+      ask: (question, signal, tied) =>
+        this.#ask(question, signal, tied).then((answer) => fitAnswer(question, answer, traits)),
     };
   }
 
@@ -98,10 +100,11 @@ export class LegacyRemote extends Remote {
     }
   }
 
-  #ask(question: Question, signal: AbortSignal, tied: Errand | undefined): Promise<JsonObject> {
+  async #ask(question: Question, signal: AbortSignal, tied: Errand | undefined): Promise<JsonObject> {
     const taskId = relatedTaskOf(question.params);
     if (taskId === undefined) return (tied ?? this.rpc.callsOfSoleOwner().at(-1) ?? this.#stray).ask(question, signal);
     const params = { ...omit(question.params ?? {}, ['_meta']), _meta: endToEndMeta(question.params?._meta) };
-    return this.#tasks.ask(String(taskId), { method: question.method, params }, signal);
+    const answer = await this.#tasks.ask(String(taskId), { method: question.method, params }, signal);
+    return { ...answer, _meta: { ...endToEndMeta(answer._meta), [Meta.relatedTask]: { taskId } } };
   }
 }

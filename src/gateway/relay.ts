@@ -85,7 +85,8 @@ export class Relay extends Errand {
       if (!(error instanceof UnsupportedFeatureError)) throw new McpError(ErrorCode.MethodNotFound, 'Method not found');
       // Servers ask for roots on their own account too, and get by without them.
       if (!wantsRoots) this.#untaken = error;
-      throw new McpError(ErrorCode.InvalidRequest, error.message);
+      const lacksMode = question.method === 'elicitation/create' && peer.capabilities.elicitation;
+      throw new McpError(lacksMode ? ErrorCode.InvalidParams : ErrorCode.InvalidRequest, error.message);
     }
     if (wantsRoots && this.lane) this.#lanes.reserveForRoots(this.lane, this.owner);
     if (question.params?.mode === 'url') {

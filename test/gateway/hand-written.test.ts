@@ -115,3 +115,60 @@ test('a call that is cancelled before its task is named has that task cancelled'
   await expect.poll(() => up.seen).toContain('tasks/cancel');
   expect(up.seen).not.toContain('notifications/cancelled');
 });
+
+test("the answer to a task's question names that task", async () => {
+  const _meta = { 'io.modelcontextprotocol/related-task': { taskId: '1' } };
+  const task = { taskId: '1', status: 'input_required', ttl: null };
+  let answered: object;
+  const up = await handWritten(
+    LEGACY,
+    { tools: {}, tasks: { requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'required' } }),
+      'tools/call': () => ({ task: { ...task, status: 'working' } }),
+      'tasks/get': () => task,
+      async 'tasks/result'(_, ask) {
+        answered ??= await ask('roots/list', { _meta });
+        task.status = 'completed';
+        return said(1);
+      },
+    },
+  );
+  await (await reaching(up, { roots: [] })).callTool(RUN);
+  expect(answered.result).toEqual({ roots: [], _meta });
+});
+
+test('a sampled list of blocks reaches an older upstream as one block', async () => {
+  const up = await handWritten(
+    '2025-06-18',
+    { tools: {} },
+    {
+      ...listing(),
+      'tools/call': async (_, ask) => said(await ask('sampling/createMessage', { messages: [], maxTokens: 1 })),
+    },
+  );
+  const [text, image] = [
+    { type: 'text', text: 'a' },
+    { type: 'image', data: 'AQID', mimeType: 'image/png' },
+  ];
+  const answers = [[image], [text, text], [text, image]];
+  const caller = await reaching(up, {
+    onSample: () => ({ role: 'assistant', model: 'test', content: answers.shift() }),
+  });
+  const heard = async () => JSON.parse(textOf(await caller.callTool(RUN)));
+  expect((await heard()).result.content).toEqual(image);
+  expect((await heard()).result.content).toEqual({ type: 'text', text: 'a\na' });
+  expect((await heard()).error.message).toMatch(/one block/);
+});
+
+test('a mode of elicitation that the client lacks is refused as invalid parameters', async () => {
+  const question = { mode: 'url', message: 'Pay', url: 'https://pay.example', elicitationId: '1' };
+  const up = await handWritten(
+    LEGACY,
+    { tools: {} },
+    { ...listing(), 'tools/call': async (_, ask) => said(await ask('elicitation/create', question)) },
+  );
+  const gateway = await gatewayTo({ url: up.url, isolate: true });
+  const caller = await client(gateway, { capabilities: { elicitation: { form: {} } } });
+  expect(JSON.parse(textOf(await caller.callTool(RUN))).error.code).toBe(-32602);
+});
