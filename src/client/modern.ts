@@ -3,7 +3,7 @@ import type { JsonObject } from '../protocol/json.js';
 import { TARGET_PARAMS } from '../protocol/methods.js';
 import { encodeHeaderValue, valueAt } from '../protocol/mirrored-headers.js';
 import { MODERN } from '../protocol/revisions.js';
-import { marksOf } from '../protocol/tool-marks.js';
+import { hasBadMark, marksOf } from '../protocol/tool-marks.js';
 import { type Implementation, Meta, type Result } from '../protocol/types.js';
 import type { Errand } from './errand.js';
 import { type Description, endToEndMeta, Remote } from './remote.js';
@@ -42,6 +42,11 @@ function headersFor(method: string, params: JsonObject, tool: JsonObject | undef
   return headers;
 }
 
+/** Nobody can tell which headers such a tool wants, so a client over HTTP must not list it. */
+function withoutBadMarks(page: Result): Result {
+  return Array.isArray(page.tools) ? { ...page, tools: page.tools.filter((tool) => !hasBadMark(tool)) } : page;
+}
+
 /** A server that speaks the inner form already. */
 export class ModernRemote extends Remote {
   readonly #info: Implementation;
@@ -62,9 +67,10 @@ export class ModernRemote extends Remote {
 
   protected send(method: string, params: JsonObject, errand: Errand): Promise<Result> {
     errand.info ??= this.#info;
-    if (method !== 'tools/call' || this.rpc.channel.kind !== 'http')
-      return sendModern(this.rpc, method, params, errand);
-    return this.#callOverHttp(params, errand);
+    const overHttp = this.rpc.channel.kind === 'http';
+    if (overHttp && method === 'tools/call') return this.#callOverHttp(params, errand);
+    const sent = sendModern(this.rpc, method, params, errand);
+    return overHttp && method === 'tools/list' ? sent.then(withoutBadMarks) : sent;
   }
 
   /** Which arguments go in headers too is in the tool's definition, which may have changed since it was read. */

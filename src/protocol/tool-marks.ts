@@ -2,6 +2,7 @@ import { isObject, type JsonObject } from './json.js';
 import { type MirroredArgument, mirroredArguments } from './mirrored-headers.js';
 
 const marks = new WeakMap<JsonObject, MirroredArgument[]>();
+const BAD: MirroredArgument[] = [];
 
 /** The arguments that somebody else's tool wants repeated in headers. */
 export function marksOf(tool: JsonObject): MirroredArgument[] {
@@ -11,8 +12,12 @@ export function marksOf(tool: JsonObject): MirroredArgument[] {
     found = isObject(tool.inputSchema) ? mirroredArguments(tool.inputSchema) : [];
   } catch {
     // Clients drop a tool with a bad mark, so there are no headers to send or to expect.
-    found = [];
+    found = BAD;
   }
   marks.set(tool, found);
   return found;
+}
+
+export function hasBadMark(tool: unknown): boolean {
+  return isObject(tool) && marksOf(tool) === BAD;
 }

@@ -172,3 +172,13 @@ test('a mode of elicitation that the client lacks is refused as invalid paramete
   const caller = await client(gateway, { capabilities: { elicitation: { form: {} } } });
   expect(JSON.parse(textOf(await caller.callTool(RUN))).error.code).toBe(-32602);
 });
+
+test('a tool with a bad header mark is left out of the list', async () => {
+  const tool = (name, mark) => ({
+    name,
+    inputSchema: { type: 'object', properties: { at: { type: 'string', 'x-mcp-header': mark } } },
+  });
+  const tools = [tool('bad', 'no spaces'), tool('good', 'At')];
+  const caller = await reaching(await handWritten(MODERN, { tools: {} }, { 'tools/list': () => ({ tools }) }));
+  expect((await caller.listTools()).tools).toMatchObject([{ name: 'up__good' }]);
+});
