@@ -10,7 +10,7 @@ import {
 } from '../protocol/frames.js';
 import { isObject, type JsonObject } from '../protocol/json.js';
 import { isList, isResourceNotFound } from '../protocol/methods.js';
-import { LEGACY_RESOURCE_NOT_FOUND, type RevisionTraits, URL_ELICITATION_REQUIRED } from '../protocol/revisions.js';
+import type { RevisionTraits } from '../protocol/revisions.js';
 import type { ClientCapabilities, Implementation, LogLevel, Result } from '../protocol/types.js';
 import { Call } from '../server/calls/call.js';
 import { type Claimant, record } from '../server/calls/once.js';
@@ -19,6 +19,7 @@ import { encodeOnce } from '../server/routing/shared-results.js';
 import type { Link } from '../server/service.js';
 import type { Answer } from '../store/store.js';
 import type { Edge, Occupant } from './edge.js';
+import { spellCode } from './error-codes.js';
 
 /** Where the frames of one request go. */
 export interface Outlet {
@@ -202,15 +203,10 @@ export abstract class Exchange implements Claimant, Occupant {
       : this.encode(result);
   }
 
-  /** Revisions give some errors different codes. */
   #spell(error: McpError): { error: ErrorObject } {
-    const { errors } = this.traits;
-    const spelled = error.toJSON();
     const notFound = this.message.method === 'resources/read' && isResourceNotFound(error);
-    if (notFound || error.code === LEGACY_RESOURCE_NOT_FOUND) spelled.code = errors.resourceNotFound;
-    else if (error.code === ErrorCode.MissingCapability) spelled.code = errors.missingCapability;
-    else if (error.code === URL_ELICITATION_REQUIRED) spelled.code = errors.urlElicitationRequired;
-    return { error: spelled };
+    const code = notFound ? this.traits.errors.resourceNotFound : spellCode(error.code, this.traits);
+    return { error: { ...error.toJSON(), code } };
   }
 
   #fail(error: McpError): void {

@@ -5,7 +5,7 @@ import type { RequestMessage } from '../protocol/frames.js';
 import { ANONYMOUS } from '../protocol/identity.js';
 import { isObject, type JsonObject, quote } from '../protocol/json.js';
 import { overLimit } from '../protocol/limits.js';
-import { carriesCacheHints, methodNotFound, takesQuestions } from '../protocol/methods.js';
+import { carriesCacheHints, methodNotFound, TASK_UPDATED, takesQuestions } from '../protocol/methods.js';
 import { MODERN, REVISIONS, type RevisionTraits, traitsOf } from '../protocol/revisions.js';
 import {
   type ClientCapabilities,
@@ -22,6 +22,7 @@ import { runCall } from '../server/calls/rounds.js';
 import type { Link } from '../server/service.js';
 import type { ClaimRequest } from '../store/store.js';
 import type { Edge } from './edge.js';
+import { spellTaskError } from './error-codes.js';
 import { Exchange, type Outlet, refuse } from './exchange.js';
 import { plainTextMembers } from './plain-text.js';
 
@@ -132,7 +133,8 @@ class ModernExchange extends Exchange {
   override notify(method: string, params: JsonObject | undefined): boolean {
     if (!this.listens) return super.notify(method, params);
     const _meta = { ...(params?._meta as JsonObject | undefined), [Meta.subscriptionId]: this.requestId };
-    return super.notify(method, { ...params, _meta });
+    const whole = { ...params, _meta };
+    return super.notify(method, method === TASK_UPDATED ? spellTaskError(whole, MODERN) : whole);
   }
 
   retryKey(): Awaitable<ClaimRequest | undefined> {
@@ -172,6 +174,6 @@ class ModernExchange extends Exchange {
       whole.ttlMs = Math.min(Math.max(Math.floor(Number(whole.ttlMs)) || 0, 0), Number.MAX_SAFE_INTEGER);
       whole.cacheScope ??= 'private';
     }
-    return JSON.stringify(whole);
+    return JSON.stringify(method === 'tasks/get' ? spellTaskError(whole, MODERN) : whole);
   }
 }

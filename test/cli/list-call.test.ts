@@ -118,7 +118,7 @@ describe('call', () => {
     expect(await run(['call', shop, 'refuse'])).toEqual({
       code: 3,
       stdout: '',
-      stderr: 'dragoman: Closed (error -32050, {"until":9})\n',
+      stderr: 'dragoman: Closed (error 4050, {"until":9})\n',
     });
     expect(await run(['call', shop, 'Ech'])).toMatchObject({
       code: 3,

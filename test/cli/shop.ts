@@ -28,7 +28,7 @@ await createServer({ name: 'shop', version: '1.2.3' })
     throw new Error('Out of tea');
   })
   .tool('refuse', () => {
-    throw new McpError(-32050, 'Closed', { until: 9 });
+    throw new McpError(4050, 'Closed', { until: 9 });
   })
   .tool('leak', () => {
     console.error(`my key is ${process.env.SHOP_KEY}`);

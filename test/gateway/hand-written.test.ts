@@ -182,3 +182,31 @@ test('a tool with a bad header mark is left out of the list', async () => {
   const caller = await reaching(await handWritten(MODERN, { tools: {} }, { 'tools/list': () => ({ tools }) }));
   expect((await caller.listTools()).tools).toMatchObject([{ name: 'up__good' }]);
 });
+
+test.each([
+  [-32050, MODERN, -32603],
+  [-32050, LEGACY, -32050],
+  [-32001, MODERN, -32001],
+])('the error code %i reaches a %s client as %i', async (code, revision, told) => {
+  const up = await handWritten(
+    LEGACY,
+    { tools: {} },
+    { ...listing(), 'tools/call': () => Promise.reject({ code, message: 'No' }) },
+  );
+  await expect((await reaching(up, { revision })).callTool(RUN)).rejects.toMatchObject({ code: told, message: 'No' });
+});
+
+test('the error code of a failed task is the one that a plain call would get', async () => {
+  const task = { taskId: '1', status: 'failed', ttl: null };
+  const up = await handWritten(
+    LEGACY,
+    { tools: {}, tasks: { requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'required' } }),
+      'tools/call': () => ({ task: { ...task, status: 'working' } }),
+      'tasks/get': () => task,
+      'tasks/result': () => Promise.reject({ code: -32002, message: 'No such file' }),
+    },
+  );
+  await expect((await reaching(up)).callTool(RUN)).rejects.toMatchObject({ code: -32602, message: 'No such file' });
+});

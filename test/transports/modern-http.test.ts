@@ -149,10 +149,16 @@ describe.each(BINDINGS)('modern HTTP through %s', (_, serve) => {
     });
   });
 
+  test('a code that is no integer goes out as -32603', async () => {
+    const client = await serve(routed().tool('odd', () => Promise.reject(new McpError(1.5, 'No'))));
+    expect((await answerOf(client.postModern(call(1, 'odd')))).error.code).toBe(-32603);
+  });
+
   test.each([
     [-32002, -32602],
     [-32042, -32603],
-  ])('the retired code %i goes out as %i', async (thrown, code) => {
+    [-32099, -32603],
+  ])('the reserved code %i goes out as %i', async (thrown, code) => {
     const client = await serve(routed().tool('old', () => Promise.reject(new McpError(thrown, 'Old.'))));
     expect((await answerOf(client.postModern(call(1, 'old')))).error.code).toBe(code);
     expect((await answerOf((await client.session()).post(call(1, 'old')))).error.code).toBe(thrown);
