@@ -391,3 +391,13 @@ test('a server that offers no tasks serves a request for one as a plain call', a
   const session = await openSession(url);
   expect(textOf(await session.ask(url, 'tools/call', { name: 'plain', task: {} }))).toBe('plain');
 });
+
+test('a subscription is told of a task that ended before it began', async () => {
+  const { url } = await listen(
+    createServer({ name: 'shop', version: '1.0.0' }).tool('quick', { task: 'required' }, () => 'done'),
+  );
+  const { taskId } = (await askModern(url, 'tools/call', { name: 'quick' })).result;
+  await (await modernTasks(url)).waitFor(taskId, { status: 'completed' });
+  const stream = await sendModern(url, 'subscriptions/listen', { notifications: { taskIds: [taskId] } });
+  await eventually(() => expect(stream.messages()[1]?.params).toMatchObject({ taskId, status: 'completed' }));
+});

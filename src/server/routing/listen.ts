@@ -64,6 +64,8 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
 
   let acknowledged = false;
   const relay = (method: string, params: JsonObject | undefined): boolean => acknowledged && call.offer(method, params);
+  const begun = deferred();
+  const tellTask = (task: Result): unknown => begun.promise.then(() => relay(TASK_UPDATED, task));
   const endings: (() => void)[] = [];
   try {
     let honoured: SubscriptionFilter = asked;
@@ -81,11 +83,12 @@ export async function listen(router: Router, params: JsonObject, call: Call): Pr
       if (discovered)
         honoured = { ...within(asked, (discovered.capabilities ?? {}) as ServerCapabilities), ...theirs[0] };
     }
-    const watched = taskIds && (await watchTasks(router, taskIds, call, relay, endings));
+    const watched = taskIds && (await watchTasks(router, taskIds, call, tellTask, endings));
     if (watched?.length) honoured = { ...honoured, taskIds: watched };
     endings.push(router.hub.add(call, honoured));
     call.offer(ACKNOWLEDGED, { notifications: honoured });
     acknowledged = true;
+    begun.resolve();
     // A legacy stream also carries notifications that no filter names.
     if (Object.keys(honoured).length > 0 || !peer.traits.modern) await whenAborted(call.signal);
     return {};
@@ -146,16 +149,17 @@ async function watchTasks(
   router: Router,
   ids: string[],
   call: Call,
-  relay: Relay,
+  tell: (task: Result) => unknown,
   endings: (() => void)[],
 ): Promise<string[]> {
   const get = (taskId: string): Promise<Result> => router.getTask(taskId, call);
-  const tell = (task: Result): boolean => relay(TASK_UPDATED, task);
   const watched: string[] = [];
   for (const id of ids) {
     const first = await get(id).catch(ignore);
     if (!first) continue;
     watched.push(id);
+    // A client that listens need not poll, and would wait for ever for a change that came first.
+    if (first.status !== 'working') tell(first);
     if (!(await call.runtime.tasks.find(id, call))) {
       pollTask(first, get, tell, call).catch(ignore);
       continue;
