@@ -401,3 +401,19 @@ test('a subscription is told of a task that ended before it began', async () => 
   const stream = await sendModern(url, 'subscriptions/listen', { notifications: { taskIds: [taskId] } });
   await eventually(() => expect(stream.messages()[1]?.params).toMatchObject({ taskId, status: 'completed' }));
 });
+
+test.each([
+  [2, { result: { status: 'cancelled' } }],
+  [Infinity, { error: { message: expect.stringMatching(/still running/) } }],
+])('a legacy cancel of a task that stops after %d looks never answers that it is working', async (looks, answer) => {
+  let left = Infinity;
+  const dispatch = ({ method }) => {
+    if (method === 'tasks/get') return { taskId: '1', status: left-- > 0 ? 'working' : 'cancelled' };
+    if (method === 'tasks/cancel') left = looks;
+    return { capabilities: { extensions: { 'io.modelcontextprotocol/tasks': {} } } };
+  };
+  const { url } = await listen(
+    createServer({ name: 'shop', version: '1.0.0', dispatcher: { dispatch }, limits: { taskPollMs: 10 } }),
+  );
+  expect(await (await openSession(url)).ask(url, 'tasks/cancel', { taskId: '1' })).toMatchObject(answer);
+});

@@ -8,6 +8,9 @@ import type { Call } from '../../server/calls/call.js';
 import { runCall } from '../../server/calls/rounds.js';
 import { downgradeResult } from './downgrade.js';
 
+/** A mount's task may stop some time after it is cancelled, and here the answer must say that it has. */
+const LOOKS_AFTER_CANCEL = 5;
+
 function spell(task: JsonObject): JsonObject {
   const { taskId, status, statusMessage, createdAt, lastUpdatedAt, ttlMs, pollIntervalMs } = task;
   // Here a tool error fails the task; in the extension it completes it.
@@ -46,9 +49,15 @@ export async function serveTaskMethod(call: Call): Promise<Result> {
   if (method === 'tasks/get') return spell(task);
   if (hasEnded(task.status as TaskStatus)) throw tooLate(task);
   await send('tasks/cancel');
-  const after = await send('tasks/get');
-  if (after.status !== 'cancelled' && hasEnded(after.status as TaskStatus)) throw tooLate(after);
-  return spell(after);
+  for (let looks = 1; ; looks++) {
+    const after = await send('tasks/get');
+    if (after.status === 'cancelled') return spell(after);
+    if (hasEnded(after.status as TaskStatus)) throw tooLate(after);
+    if (looks === LOOKS_AFTER_CANCEL) {
+      throw new McpError(ErrorCode.InternalError, 'The task was asked to stop, but is still running.');
+    }
+    await call.runtime.tasks.nextChange(taskId, call.signal);
+  }
 }
 
 function tooLate(task: JsonObject): McpError {
