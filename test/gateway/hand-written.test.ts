@@ -1,6 +1,8 @@
+import { upstream } from 'dragoman-mcp/gateway';
 import { expect, test } from 'vitest';
-import { MODERN } from '../support/clients.js';
-import { client, gatewayTo, handWritten, LEGACY, textOf } from '../support/gateway.js';
+import { listen, MODERN } from '../support/clients.js';
+import { blank, client, gatewayTo, handWritten, LEGACY, textOf } from '../support/gateway.js';
+import { answerOf, clientOf, rpc } from '../support/raw.js';
 
 const RUN = { name: 'up__run' };
 const said = (value) => ({ content: [{ type: 'text', text: JSON.stringify(value) }] });
@@ -210,3 +212,23 @@ test('the error code of a failed task is the one that a plain call would get', a
   );
   await expect((await reaching(up)).callTool(RUN)).rejects.toMatchObject({ code: -32602, message: 'No such file' });
 });
+
+test.each(['2024-11-05', '2025-06-18', LEGACY])(
+  'what is no content block reaches a %s client as it came',
+  async (revision) => {
+    const content = [null, { type: 'audio' }];
+    const up = await handWritten(
+      MODERN,
+      { tools: {}, prompts: {} },
+      {
+        ...listing(),
+        'tools/call': () => ({ content, structuredContent: {} }),
+        'prompts/get': () => ({ messages: [null, { role: 'user', content: null }] }),
+      },
+    );
+    const { url } = await listen(blank().mount('up', upstream({ url: up.url })), { sessions: false });
+    const ask = (method) => answerOf(clientOf(url).post(rpc(1, method, RUN), { 'mcp-protocol-version': revision }));
+    expect((await ask('tools/call')).result.content.slice(0, 2)).toEqual(content);
+    expect((await ask('prompts/get')).result.messages).toEqual([null, { role: 'user', content: null }]);
+  },
+);

@@ -40,7 +40,7 @@ function downgradeToolResult(result: Result, traits: RevisionTraits, wrapsOutput
   }
   const json = JSON.stringify(structuredContent);
   const told = blocks.some(
-    (block) => block.type === 'text' && (block.text === json || block.text === structuredContent),
+    (block) => block?.type === 'text' && (block.text === json || block.text === structuredContent),
   );
   return {
     ...result,
@@ -49,9 +49,11 @@ function downgradeToolResult(result: Result, traits: RevisionTraits, wrapsOutput
   };
 }
 
+/** An upstream's malformed block goes on as it came, as it does to a newer client. */
 function downgradeContent(block: Content, traits: RevisionTraits): Content {
+  if (!isObject(block)) return block;
   const asText = (text: string): Content => defined({ type: 'text', text, annotations: block.annotations });
-  if (block.type === 'audio' && !traits.audio) {
+  if (block.type === 'audio' && !traits.audio && typeof block.data === 'string') {
     const bytes = Math.floor((block.data.replace(/={1,2}$/, '').length * 3) / 4);
     return asText(`[audio that this client cannot take: ${block.mimeType}, ${bytes} bytes]`);
   }
@@ -65,7 +67,7 @@ function downgradeContent(block: Content, traits: RevisionTraits): Content {
 }
 
 function downgradeMessage(message: { content: Content }, traits: RevisionTraits): object {
-  return { ...message, content: downgradeContent(message.content, traits) };
+  return isObject(message) ? { ...message, content: downgradeContent(message.content, traits) } : message;
 }
 
 export function downgradeEntry(entry: JsonObject, traits: RevisionTraits): JsonObject {
