@@ -6,10 +6,10 @@ import { ignore, isPromise, limitTime } from '../protocol/awaitable.js';
 import type { McpRequest } from '../protocol/dispatcher.js';
 import { ErrorCode, McpError } from '../protocol/errors.js';
 import { unsupported } from '../protocol/features.js';
-import { isObject, type JsonObject, quote } from '../protocol/json.js';
+import { isObject, type JsonObject, omit, quote } from '../protocol/json.js';
 import { type ListMethod, methodNotFound, stringParam, unknownName } from '../protocol/methods.js';
 import { readPages } from '../protocol/pages.js';
-import { type Result, type ServerCapabilities, TASKS_EXTENSION } from '../protocol/types.js';
+import { type Result, type ServerCapabilities, SKILLS_EXTENSION, TASKS_EXTENSION } from '../protocol/types.js';
 import type { Call } from '../server/calls/call.js';
 import { capabilitiesOf, ownerOf } from './callers.js';
 import type { Lane } from './lane.js';
@@ -60,6 +60,10 @@ export class Forwarder {
     const told: ServerCapabilities = { ...capabilities };
     for (const kind of ['tools', 'prompts', 'resources'] as const) {
       if (told[kind]) told[kind] = { ...told[kind], listChanged: true };
+    }
+    // A policy refuses the methods that this extension promises.
+    if (this.#policy.restricts && told.extensions) {
+      told.extensions = omit(told.extensions, [SKILLS_EXTENSION]) as ServerCapabilities['extensions'];
     }
     return { capabilities: told, instructions };
   }

@@ -10,7 +10,7 @@ import { hasScopes } from '../protocol/identity.js';
 import { type JsonObject, quote } from '../protocol/json.js';
 import { stringParam } from '../protocol/methods.js';
 import { invalidOption } from '../protocol/settings.js';
-import type { Result, ServerCapabilities } from '../protocol/types.js';
+import { type Result, type ServerCapabilities, SKILLS_EXTENSION } from '../protocol/types.js';
 import { Call } from '../server/calls/call.js';
 import type { CommonOptions } from '../server/catalog/options.js';
 import { readPage } from '../server/routing/paging.js';
@@ -21,7 +21,6 @@ export type SkillsOptions<Locals extends object = JsonObject> = Pick<CommonOptio
 
 type Next = () => Promise<Result>;
 
-const EXTENSION = 'io.modelcontextprotocol/skills';
 /** Smaller than other pages, since one entry lists up to 512 files. */
 const PAGE_SIZE = 100;
 const UNCACHED = { ttlMs: 0, cacheScope: 'private' };
@@ -80,7 +79,7 @@ class Skills<Locals extends object> {
   async #declare(next: Next): Promise<Result> {
     const result = await next();
     const { resources = {}, extensions, ...others } = (result.capabilities ?? {}) as ServerCapabilities;
-    const declared = { ...extensions, [EXTENSION]: { directoryRead: true } };
+    const declared = { ...extensions, [SKILLS_EXTENSION]: { directoryRead: true } };
     return { ...result, capabilities: { ...others, resources, extensions: declared } };
   }
 

@@ -153,3 +153,10 @@ test.each([
 ])('the mistake in %j is named at once', (options, message) => {
   expect(() => upstream(options)).toThrow(message);
 });
+
+test('skills are not declared when a policy refuses their methods', async () => {
+  const extensions = { 'io.modelcontextprotocol/skills': {}, 'io.modelcontextprotocol/ui': {} };
+  const { url } = await listen(blank({ dispatcher: { dispatch: () => ({ capabilities: { extensions } }) } }));
+  const caller = await client(blank().mount('', upstream({ url, deny: ['burn'] })));
+  expect(caller.getServerCapabilities().extensions).toEqual({ 'io.modelcontextprotocol/ui': {} });
+});

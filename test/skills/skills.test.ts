@@ -207,3 +207,12 @@ test('a link may lead within the folder, but not out of it or in a circle', () =
   expect(linked('../../inner.md')).toThrow('leads out');
   expect(linked('.')).toThrow('a folder that holds it');
 });
+
+test('a skill is found in whichever mount with no prefix has it', async () => {
+  const shelf = (name) => blank().use(skills(folder({ [`${name}/SKILL.md`]: manifest(name) })));
+  const caller = await open(blank().mount('', shelf('a')).mount('', shelf('b')));
+  const get = (name) => caller.request('skills/get', { uri: `skill://${name}/SKILL.md` });
+  expect((await get('b')).result?.skill.frontmatter.name).toBe('b');
+  expect((await caller.request('resources/directory/read', { uri: 'skill://b' })).result.resources).toHaveLength(1);
+  expect((await get('c')).error.code).toBe(-32602);
+});

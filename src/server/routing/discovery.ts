@@ -6,14 +6,12 @@ import {
   Meta,
   type Result,
   type ServerCapabilities,
+  SKILLS_EXTENSION,
   TASKS_EXTENSION,
 } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
 import { cacheFields } from '../catalog/resource.js';
 import type { Router } from './router.js';
-
-/** It has methods of its own, and those reach only a mount with no prefix. */
-const SKILLS_EXTENSION = 'io.modelcontextprotocol/skills';
 
 export interface Description {
   info: Implementation;
@@ -45,6 +43,7 @@ async function merge({ mounts, catalog }: Router, call: Call): Promise<Result> {
       const offered = isObject(capabilities) && isObject(capabilities.extensions) ? capabilities.extensions : {};
       const heading = prefix && `About the tools and prompts whose names begin with ${prefix}__:\n`;
       return {
+        // Skills have methods of their own, and those reach only a mount with no prefix.
         extensions: prefix ? omit(offered, [SKILLS_EXTENSION]) : offered,
         instructions: typeof instructions === 'string' && instructions ? [heading + instructions] : [],
       };

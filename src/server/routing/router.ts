@@ -81,16 +81,19 @@ export class Router {
     return this.#serveUnknown(request, call);
   }
 
-  /** An extension's method goes to the first mount with no prefix that knows it. */
+  /** An extension's method goes to the first mount with no prefix that knows it, and has the URI that it names. */
   async #serveUnknown(request: McpRequest, call: Call): Promise<Result> {
+    let absence: McpError | undefined;
     for (const mount of this.mounts.filter(({ prefix }) => !prefix)) {
       try {
         return await mount.forward(request, call);
       } catch (error) {
-        if (!(error instanceof McpError) || error.code !== ErrorCode.MethodNotFound) throw error;
+        if (!(error instanceof McpError)) throw error;
+        if (error.code === ErrorCode.InvalidParams && typeof request.params.uri === 'string') absence ??= error;
+        else if (error.code !== ErrorCode.MethodNotFound) throw error;
       }
     }
-    throw methodNotFound(request.method);
+    throw absence ?? methodNotFound(request.method);
   }
 
   #callTool({ method, params }: McpRequest, call: Call): Awaitable<Result> {
