@@ -49,8 +49,10 @@ export function takesQuestions(method: string): boolean {
   return method === 'tools/call' || method === 'prompts/get' || method === 'resources/read';
 }
 
+const CACHEABLE = new Set(['server/discover', 'resources/read', 'skills/list', 'skills/get']);
+
 export function carriesCacheHints(method: string): boolean {
-  return method !== 'tools/call' && (method === 'server/discover' || method === 'resources/read' || isList(method));
+  return method !== 'tools/call' && (CACHEABLE.has(method) || isList(method));
 }
 
 export function stringParam(params: JsonObject, name: string): string {

@@ -94,7 +94,8 @@ class Skills<Locals extends object> {
     const prefix = this.#cursorPrefix;
     const own = typeof cursor === 'string' && cursor.startsWith(prefix) ? cursor.slice(prefix.length) : undefined;
     const theirs = own === undefined ? await ifKnown(next) : undefined;
-    if (theirs?.nextCursor) return theirs;
+    // Every page of a list must have the same scope.
+    if (theirs?.nextCursor) return { ...theirs, ...UNCACHED };
     const shown = hasScopes(ctx.auth, this.#options.scopes) && (await this.#isVisible(ctx));
     const page = await readPage([() => ({ entries: shown ? all : [] })], own ?? (theirs ? '' : cursor), PAGE_SIZE);
     const entries = [theirs?.[field] ?? [], structuredClone(page.entries)].flat();

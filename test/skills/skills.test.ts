@@ -216,3 +216,16 @@ test('a skill is found in whichever mount with no prefix has it', async () => {
   expect((await caller.request('resources/directory/read', { uri: 'skill://b' })).result.resources).toHaveLength(1);
   expect((await get('c')).error.code).toBe(-32602);
 });
+
+test('every page of a list with skills has the same cache scope', async () => {
+  const server = blank({ cache: { scope: 'public' }, limits: { pageSize: 1 } }).use(skills(library()));
+  const caller = await open(server.resource('notes://1', () => '').resource('notes://2', () => ''));
+  const { result: first } = await caller.request('resources/list', {});
+  const { result: last } = await caller.request('resources/list', { cursor: first.nextCursor });
+  expect([first.cacheScope, last.cacheScope]).toEqual(['private', 'private']);
+});
+
+test.each(['skills/list', 'skills/get'])('%s has cache hints even when its dispatcher gives none', async (method) => {
+  const caller = await open(blank({ dispatcher: { dispatch: () => ({}) } }));
+  expect((await caller.request(method, {})).result).toMatchObject({ ttlMs: 0, cacheScope: 'private' });
+});
