@@ -329,3 +329,20 @@ test('a client that does not read is not read either, and loses nothing', async 
   output.resume();
   for (const id of [...ids, 51]) expect((await next()).id).toBe(id);
 });
+
+test('a subscription carries only the kinds of change that it asked for, whatever a dispatcher sends', async () => {
+  async function dispatch({ method, params }, ctx) {
+    if (method === 'server/discover') return { capabilities: { tools: { listChanged: true } } };
+    ctx.notify('notifications/subscriptions/acknowledged', params);
+    await heard;
+    ctx.notify('notifications/prompts/list_changed');
+    ctx.notify('notifications/resources/updated', { uri: 'notes://1' });
+    ctx.notify('notifications/tools/list_changed');
+    return {};
+  }
+  const { send, next } = await overPipe(workshop({ dispatcher: { dispatch } }).server);
+  const heard = next();
+  send(modern(rpc(1, 'subscriptions/listen', { notifications: { toolsListChanged: true } })));
+  await heard;
+  expect((await next()).method).toBe('notifications/tools/list_changed');
+});

@@ -4,7 +4,14 @@ import { invalidParams, MissingScopeError } from '../../protocol/errors.js';
 import { unsupported } from '../../protocol/features.js';
 import { defined, type JsonObject } from '../../protocol/json.js';
 import { type Limits, overLimit } from '../../protocol/limits.js';
-import { ACKNOWLEDGED, objectParam, RESOURCE_UPDATED, TASK_UPDATED } from '../../protocol/methods.js';
+import {
+  ACKNOWLEDGED,
+  isListChange,
+  LIST_CHANGES,
+  objectParam,
+  RESOURCE_UPDATED,
+  TASK_UPDATED,
+} from '../../protocol/methods.js';
 import type { Result, ServerCapabilities, SubscriptionFilter, TaskStatus } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
 import type { Mount } from './mount.js';
@@ -120,6 +127,12 @@ function filterFor(
   };
 }
 
+/** A hand-written dispatcher may tell every listener everything. Tasks are watched from here, and never by a mount. */
+function isWanted(method: string, asked: SubscriptionFilter): boolean {
+  if (isListChange(method)) return asked[LIST_CHANGES[method]] === true;
+  return method === RESOURCE_UPDATED ? asked.resourceSubscriptions !== undefined : method !== TASK_UPDATED;
+}
+
 async function listenTo(
   mount: Mount,
   asked: SubscriptionFilter,
@@ -130,7 +143,7 @@ async function listenTo(
   let honoured: SubscriptionFilter = {};
   const answered = deferred();
   const branch = call.branch((method, params) => {
-    if (method !== ACKNOWLEDGED) return relay(method, params);
+    if (method !== ACKNOWLEDGED) return isWanted(method, asked) && relay(method, params);
     honoured = objectParam(params ?? {}, 'notifications');
     answered.resolve();
     return true;
