@@ -365,3 +365,14 @@ test('annotations that would make a client refuse the whole list fail at registr
   expect(resource({ audience: 'user' })).toThrow('as its "audience"');
   expect(resource({ audience: ['user'], priority: 0, ownHint: 1 })).not.toThrow();
 });
+
+test('a completer is never given a filled-in argument that is not a string', async () => {
+  const id = vi.fn(() => []);
+  const send = await byHand(newServer().resource('notes://{owner}/{id}', { complete: { id } }, nothing));
+  const { error } = await send('completion/complete', {
+    ref: { type: 'ref/resource', uri: 'notes://{owner}/{id}' },
+    argument: { name: 'id', value: '' },
+    context: { arguments: { owner: { $ne: null } } },
+  });
+  expect([error?.code, id.mock.calls]).toEqual([-32602, []]);
+});

@@ -210,6 +210,7 @@ export class Router {
 async function suggest(entry: Entry, params: JsonObject, call: Call): Promise<Result> {
   const argument = objectParam(params, 'argument');
   const filled = isObject(params.context) ? objectParam(params.context, 'arguments') : {};
+  for (const name of Object.keys(filled)) stringParam(filled, name);
   const typed = argument.value === undefined ? '' : stringParam(argument, 'value');
   const all = await entry.complete(stringParam(argument, 'name'), typed, filled as Record<string, string>, call);
   const values = all.slice(0, MOST_COMPLETIONS).map(String);
