@@ -98,7 +98,7 @@ export class Client {
   async callTool(params: Named, options?: RequestOptions): Promise<ToolResult> {
     let result: Result;
     try {
-      result = await this.request({ method: 'tools/call', params }, options);
+      result = await this.#requester.request('tools/call', params, options, this.#remote.runsOnlyAsTask(params.name));
       // The official SDK tells in a tool error that a task is needed.
       const refused = result.isError && /\btask\b/.test(JSON.stringify(result.content));
       if (refused && (await this.#needsTask(params.name))) result = await this.#offerTask(params, options);

@@ -160,3 +160,17 @@ test('names a mistake in its arguments', async () => {
   await expect(connect({})).rejects.toThrow('createServer()');
   await expect(connect(blank(), { revision: '2025' })).rejects.toThrow('2025-11-25');
 });
+
+test('a tool that is listed as needing a task is never called without one', async () => {
+  const asked = [];
+  const server = createServer({ name: 'shop', version: '1' })
+    .use(({ method, params }, _, next) => {
+      if (method === 'tools/call') asked.push(params.task);
+      return next();
+    })
+    .tool('slow', { task: 'required' }, () => 'done');
+  const client = await connect(server, { revision: '2025-11-25' });
+  await client.listTools();
+  await client.callTool({ name: 'slow' }).finally(() => client.close());
+  expect(asked[0]).toEqual({});
+});
