@@ -395,3 +395,22 @@ test('a round and a step that wait for each other are logged, and end with the c
   await expect(calling).rejects.toThrow();
   await expect.poll(() => ended).toHaveBeenCalled();
 });
+
+test.each(ERAS)('at %s a hand-written field is shown in a shape that forms have', async (revision) => {
+  const choices = [{ const: 'a', title: 'A' }];
+  const properties = {
+    id: { type: 'string', format: 'uuid', default: null },
+    one: { type: 'string', anyOf: choices },
+    many: { type: 'array', items: { enum: ['a'] } },
+    named: { type: 'string', enum: ['a'], enumNames: ['A'] },
+  };
+  const onElicit = vi.fn(() => ({ action: 'decline' }));
+  const server = newServer().tool('t', async (_, ctx) => (await ctx.elicit('Which?', { properties })).action);
+  expect(textOf(await (await open(server, revision, { onElicit })).callTool(T))).toBe('decline');
+  expect(onElicit.mock.calls[0][0].requestedSchema.properties).toEqual({
+    id: { type: 'string' },
+    one: { type: 'string', oneOf: choices },
+    many: { type: 'array', items: { type: 'string', enum: ['a'] } },
+    named: properties.named,
+  });
+});

@@ -1,5 +1,5 @@
 /** A form is a flat object of strings, numbers, booleans and choices. Clients refuse any other schema. */
-import { defined, isObject, type JsonObject } from '../../protocol/json.js';
+import { defined, isObject, type JsonObject, omit } from '../../protocol/json.js';
 import type { Schema } from '../../protocol/schema.js';
 import { Arguments, readSchema } from './arguments.js';
 import { propertiesOf, requiredOf, schemasIn } from './walk.js';
@@ -10,6 +10,8 @@ export interface Form {
 }
 
 const FORMATS = ['email', 'uri', 'date', 'date-time'];
+/** A hand-written field keeps its other keywords, but a client takes these only as forms spell them. */
+const RESPELLED = ['format', 'default', 'const', 'enum', 'anyOf', 'oneOf'];
 const KEYWORDS: Record<string, string[]> = {
   string: ['minLength', 'maxLength'],
   number: ['minimum', 'maximum'],
@@ -32,7 +34,7 @@ function buildForm(schema: Schema): Form {
   const properties = Object.entries(propertiesOf(fields.published)).map(([name, field]) => {
     const plain = plainField(field);
     if (!plain) throw new Error(`the field "${name}" is not a string, a number, a boolean or a choice among strings`);
-    return [name, fields.handWritten && field.type === plain.type ? field : plain];
+    return [name, fields.handWritten && field.type === plain.type ? { ...omit(field, RESPELLED), ...plain } : plain];
   });
   const requestedSchema = { type: 'object', properties: Object.fromEntries(properties) };
   return { fields, requestedSchema: required.length > 0 ? { ...requestedSchema, required } : requestedSchema };
