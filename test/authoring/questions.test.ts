@@ -414,3 +414,30 @@ test.each(ERAS)('at %s a hand-written field is shown in a shape that forms have'
     named: properties.named,
   });
 });
+
+describe('the messages of a sampling request', () => {
+  const text = { type: 'text', text: 'Hi' };
+  const uses = {
+    role: 'assistant',
+    content: ['a', 'b'].map((id) => ({ type: 'tool_use', id, name: 'look', input: {} })),
+  };
+  const results = (...ids) => ids.map((toolUseId) => ({ type: 'tool_result', toolUseId, content: [] }));
+  async function sample(messages) {
+    const send = await byHand(newServer().tool('t', (_, ctx) => ctx.sample({ messages, maxTokens: 1 })));
+    return send('tools/call', T, { capabilities: { sampling: { tools: {} } } });
+  }
+
+  test.each([
+    ['the role', [{ role: 'system', content: text }]],
+    ['resource_link', [{ role: 'user', content: { type: 'resource_link', uri: 'a://b', name: 'b' } }]],
+    ['nothing else', [uses, { role: 'user', content: [text, ...results('a', 'b')] }]],
+    ['a result for each', [uses, { role: 'user', content: results('a') }]],
+    ['a result for each', [uses]],
+  ])('are refused with a word on %s', async (word, messages) => {
+    expect(await sample(messages)).toMatchObject({ isError: true, content: [{ text: expect.stringContaining(word) }] });
+  });
+
+  test('may answer each tool use', async () => {
+    expect((await sample([uses, { role: 'user', content: results('b', 'a') }])).resultType).toBe('input_required');
+  });
+});

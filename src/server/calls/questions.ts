@@ -7,6 +7,7 @@ import { Arguments } from '../schemas/arguments.js';
 import { formFor } from '../schemas/form.js';
 import type { Call } from './call.js';
 import type { Journal } from './journal.js';
+import { checkSampleParams, isContent } from './sample-params.js';
 import { outsideSteps } from './step-scope.js';
 
 type Action = ElicitResult<never>['action'];
@@ -27,10 +28,6 @@ async function readForm(call: Call, fields: Arguments, answer: JsonObject): Prom
   const parsed = await fields.parse(answer.content ?? {}, call.runtime.limits.depth);
   if (parsed.problems !== undefined) throw badAnswer(call, parsed.problems);
   return { action, content: parsed.value };
-}
-
-function isContent(content: unknown): boolean {
-  return [content].flat().every((block) => isObject(block) && typeof block.type === 'string');
 }
 
 function readSample(call: Call, answer: JsonObject): SampleResult {
@@ -80,10 +77,7 @@ export function elicitUrl(
 
 export function sample(call: Call, params: SampleParams, key: string | undefined): Promise<SampleResult> {
   return asking(call, async (journal) => {
-    const isMessage = (message: unknown): boolean => isObject(message) && isContent(message.content);
-    if (!Array.isArray(params?.messages) || !params.messages.every(isMessage) || typeof params.maxTokens !== 'number') {
-      throw new TypeError("ctx.sample() takes messages and a limit, as in { messages: [user('Hi')], maxTokens: 100 }.");
-    }
+    checkSampleParams(params);
     const question = { method: 'sampling/createMessage', params: { ...params } };
     return journal.ask(question, key, (answer) => readSample(call, answer));
   });
