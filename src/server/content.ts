@@ -76,8 +76,11 @@ export function embed(
   { mimeType, ...options }: Annotated & { mimeType?: string } = {},
 ): Marked<'content'> {
   if (typeof body !== 'string' && !isBytes(body)) throw new TypeError('embed() takes a URI, and then text or bytes.');
-  const contents = typeof body === 'string' ? { text: body } : { blob: base64(body) };
-  return content({ type: 'resource', resource: defined({ uri, mimeType, ...contents }), ...options });
+  const resource =
+    typeof body === 'string'
+      ? { uri, mimeType: mimeType ?? 'text/plain', text: body }
+      : { uri, mimeType: mimeType ?? 'application/octet-stream', blob: base64(body) };
+  return content({ type: 'resource', resource, ...options });
 }
 
 function message(role: Role, said: string | Content): Marked<'message'> {

@@ -46,7 +46,7 @@ describe.each(ERAS)('at %s', (revision) => {
         { type: 'audio', data: 'AQID', mimeType: 'audio/wav' },
         { type: 'resource_link', uri: 'notes://1', name: 'notes://1', title: 'One' },
         { type: 'resource', resource: { uri: 'notes://2', mimeType: 'text/plain', text: 'two' } },
-        { type: 'resource', resource: { uri: 'notes://3', blob: 'AQID' } },
+        { type: 'resource', resource: { uri: 'notes://3', mimeType: 'application/octet-stream', blob: 'AQID' } },
         block('{"n":1}'),
       ]);
     });
@@ -176,7 +176,7 @@ describe.each(ERAS)('at %s', (revision) => {
 
     test('has several contents through helpers or result()', async () => {
       expect(await read([embed('notes://a', 'a'), image(bytes, 'image/png')])).toEqual([
-        { uri: 'notes://a', text: 'a' },
+        { uri: 'notes://a', mimeType: 'text/plain', text: 'a' },
         { uri, mimeType: 'image/png', blob: 'AQID' },
       ]);
       expect(await read(result({ contents: [{ uri, text: 'a' }] }))).toEqual([{ uri, text: 'a' }]);
@@ -270,4 +270,10 @@ test('a resource that returns a bare result is told of result(), and like data s
   const send = await byHand(server);
   expect((await send('resources/read', { uri: 'notes://own' })).error.message).toMatch(/Wrap it in result/);
   expect((await send('resources/read', { uri: 'notes://index' })).contents[0].mimeType).toBe('application/json');
+});
+
+test('an embedded resource has a media type even when none is given', async () => {
+  const send = await byHand(newServer().prompt('p', () => [embed('notes://1', 'one'), embed('notes://2', bytes)]));
+  const { messages } = await send('prompts/get', { name: 'p' });
+  expect(messages.map(({ content }) => content.resource.mimeType)).toEqual(['text/plain', 'application/octet-stream']);
 });

@@ -121,7 +121,7 @@ describe.each(PAIRS)('the official client at %s over %s', (revision, over) => {
         { ...link, icons: since('2025-11-25', icons) },
         { type: 'text', text: '[link to the resource notes://1: first, text/plain]' },
       ),
-      { type: 'resource', resource: { uri: 'notes://2', text: 'second' } },
+      { type: 'resource', resource: { uri: 'notes://2', mimeType: 'text/plain', text: 'second' } },
       { type: 'resource', resource: { uri: 'notes://3', mimeType: 'application/octet-stream', blob: 'AQID' } },
     ]);
     const { messages } = await client.getPrompt({ name: 'listen', arguments: { topic: 'tea' } });
