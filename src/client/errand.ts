@@ -21,9 +21,11 @@ export class Errand {
     return Promise.reject(new McpError(ErrorCode.MethodNotFound, `This client does not take ${question.method}.`));
   }
 
-  /** For whatever is now waiting on its behalf, in place of what waited before. */
-  onCancel(listener: () => void): void {
+  /** For whatever is now waiting on its behalf, in place of what waited before, whose listener is returned. */
+  onCancel(listener: () => void): (() => void) | undefined {
+    const replaced = this.#onCancel;
     this.#onCancel = listener;
+    return replaced;
   }
 
   cancel(reason: unknown): void {

@@ -47,20 +47,19 @@ export class LegacyTasks {
       return { resultType: 'task', ...upgrade(task), _meta: endToEndMeta(rest._meta) };
     });
     this.#starting.add(starting);
-    const { onCancel: dropRequest } = caller;
     return new Promise((resolve, reject) => {
       // Cancelling the request would leave its task running, with nobody who knows the id.
-      caller.onCancel = () => {
+      const dropRequest = caller.onCancel(() => {
         reject(caller.cancelled);
         waitAtMost(NAME_WAIT_MS, starting).then(dropRequest, ignore);
         starting
           .then(({ taskId }: Result) => (taskId ? this.serve('tasks/cancel', { taskId }, errand()) : {}))
           .catch(ignore);
-      };
+      });
       starting
         .finally(() => {
           this.#starting.delete(starting);
-          caller.onCancel = undefined;
+          caller.onCancel(ignore);
         })
         .then(resolve, reject);
     });

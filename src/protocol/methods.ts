@@ -52,7 +52,7 @@ export function takesQuestions(method: string): boolean {
 const CACHEABLE = new Set(['server/discover', 'resources/read', 'skills/list', 'skills/get']);
 
 export function carriesCacheHints(method: string): boolean {
-  return method !== 'tools/call' && (CACHEABLE.has(method) || isList(method));
+  return CACHEABLE.has(method) || isList(method);
 }
 
 export function stringParam(params: JsonObject, name: string): string {
