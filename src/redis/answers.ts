@@ -3,6 +3,7 @@ import { deferred, waitAtMost } from '../protocol/awaitable.js';
 import {
   type Answer,
   type AnswerStore,
+  type ClaimKey,
   type ClaimOutcome,
   type ClaimRequest,
   MARKS_PER_ANSWER,
@@ -97,6 +98,10 @@ end`);
 
 type Claimed = [status: ClaimOutcome['status'] | 'lapsed' | 'unreadable', text?: string | null];
 
+function nameOf(key: ClaimKey): string {
+  return digest(typeof key === 'string' ? key : `session ${JSON.stringify([key.session, key.id, key.signature])}`);
+}
+
 export class RedisAnswers implements AnswerStore {
   readonly #connection: Connection;
   readonly #bus: RedisBus;
@@ -109,7 +114,7 @@ export class RedisAnswers implements AnswerStore {
   }
 
   async claim(request: ClaimRequest): Promise<ClaimOutcome> {
-    const name = digest(request.key);
+    const name = nameOf(request.key);
     const [status, text] = await this.#claim(name, request);
     switch (status) {
       case 'claimed':
@@ -129,11 +134,11 @@ export class RedisAnswers implements AnswerStore {
     }
   }
 
-  finish(key: string, answer: Answer, delivered: boolean): Promise<void> {
+  finish(key: ClaimKey, answer: Answer, delivered: boolean): Promise<void> {
     return this.#settle(key, ['answer', JSON.stringify(answer), 'delivered', `${Number(delivered)}`, 'steps', '']);
   }
 
-  release(key: string, { steps = '', anyFingerprint }: { steps?: string; anyFingerprint?: boolean }): Promise<void> {
+  release(key: ClaimKey, { steps = '', anyFingerprint }: { steps?: string; anyFingerprint?: boolean }): Promise<void> {
     return this.#settle(key, anyFingerprint ? ['steps', steps, 'fingerprint', ''] : ['steps', steps]);
   }
 
@@ -154,8 +159,8 @@ export class RedisAnswers implements AnswerStore {
     return claimed;
   }
 
-  async #settle(key: string, fields: string[]): Promise<void> {
-    const name = digest(key);
+  async #settle(key: ClaimKey, fields: string[]): Promise<void> {
+    const name = nameOf(key);
     const runner = this.#running.get(name);
     if (runner === undefined) return;
     this.#running.delete(name);

@@ -173,9 +173,9 @@ export class RedisSessions implements SessionStore {
     if (holds === 1 && !this.#untold.delete(id)) this.#setHolds([id], false).catch(ignore);
   }
 
-  async noteRequest(id: string, requestId: RequestId, signature: string): Promise<boolean> {
+  async noteRequest(id: string, requestId: RequestId, signature: number): Promise<boolean> {
     const request = digest(JSON.stringify([id, requestId]));
-    return (await this.#connection.run(NOTE_REQUEST, encodeName(id), request, digest(signature))) === 1;
+    return (await this.#connection.run(NOTE_REQUEST, encodeName(id), request, signature)) === 1;
   }
 
   async beat(): Promise<void> {

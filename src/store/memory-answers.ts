@@ -1,28 +1,48 @@
 import { type Deferred, deferred } from '../protocol/awaitable.js';
 import type { Limits } from '../protocol/limits.js';
+import { type Aged, AgeList } from './age-list.js';
 import { AgingMap } from './aging-map.js';
-import { type Answer, type AnswerStore, type ClaimOutcome, type ClaimRequest, MARKS_PER_ANSWER } from './store.js';
+import { ClaimIndex, type Indexed } from './claim-index.js';
+import {
+  type Answer,
+  type AnswerStore,
+  type ClaimKey,
+  type ClaimOutcome,
+  type ClaimRequest,
+  MARKS_PER_ANSWER,
+} from './store.js';
 
-interface Entry {
+class Entry implements Aged<Entry>, Indexed<Entry> {
+  readonly key: ClaimKey;
   /** Undefined when the next claim may ask something else. */
   fingerprint: string | undefined;
   /** `tooLarge`: it ran, and what it left could not be kept. */
-  state: 'running' | 'answered' | 'failed' | 'released' | 'tooLarge';
+  state: 'running' | 'answered' | 'failed' | 'released' | 'tooLarge' = 'running';
   /** The result, the error or the finished steps, as JSON. */
   json: string | undefined;
-  delivered: boolean;
-  expiresAt: number;
+  delivered = false;
+  expiresAt = 0;
   waiting: Deferred<void> | undefined;
+  older: Entry | undefined;
+  newer: Entry | undefined;
+  next: Entry | undefined;
+
+  constructor(key: ClaimKey, fingerprint: string) {
+    this.key = key;
+    this.fingerprint = fingerprint;
+  }
 }
 
-function bytesOf(key: string, { json = '' }: Entry): number {
-  return key.length + json.length;
+function bytesOf(key: ClaimKey, json = ''): number {
+  const name = typeof key === 'string' ? key : key.id;
+  return json.length + (typeof name === 'string' ? name.length : 0);
 }
 
 export class MemoryAnswers implements AnswerStore {
   readonly #limits: Limits;
   /** In the order they settled. Running ones are among them, and eviction passes over those. */
-  readonly #entries = new AgingMap<Entry>();
+  readonly #ages = new AgeList<Entry>();
+  readonly #index: ClaimIndex<Entry>;
   /** Single-use keys that have been claimed, with the time until which that matters. */
   readonly #used = new AgingMap<number>();
   /** Marks up to this time were dropped for room, so a key that old cannot be proved unused. */
@@ -32,78 +52,73 @@ export class MemoryAnswers implements AnswerStore {
 
   constructor(limits: Limits) {
     this.#limits = limits;
+    this.#index = new ClaimIndex(limits.answers + limits.requests);
   }
 
   claim({ key, fingerprint, onlyUndelivered, singleUseUntil }: ClaimRequest): ClaimOutcome {
-    let entry = this.#entries.get(key);
+    let entry = this.#index.get(key);
     if (entry && entry.state !== 'running' && entry.expiresAt <= Date.now()) {
-      this.#drop(key, entry);
+      this.#drop(entry);
       entry = undefined;
     }
     if (entry) {
       if ((entry.fingerprint ?? fingerprint) !== fingerprint) return { status: 'conflict' };
       const outcome = recorded(entry, onlyUndelivered);
       if (outcome) return outcome;
-      this.#drop(key, entry);
-    } else if (singleUseUntil !== undefined && !this.#markUsed(key, singleUseUntil)) {
+      this.#drop(entry);
+    } else if (singleUseUntil !== undefined && !this.#markUsed(JSON.stringify(key), singleUseUntil)) {
       return { status: 'evicted' };
     }
-    const claimed: Entry = {
-      fingerprint,
-      state: 'running',
-      json: undefined,
-      delivered: false,
-      expiresAt: 0,
-      waiting: undefined,
-    };
-    this.#entries.set(key, claimed);
+    const claimed = new Entry(key, fingerprint);
+    this.#index.add(claimed);
+    this.#ages.add(claimed);
     return { status: 'claimed', steps: entry?.state === 'released' ? entry.json : undefined };
   }
 
-  finish(key: string, answer: Answer, delivered: boolean): void {
-    const entry = this.#entries.get(key);
+  finish(key: ClaimKey, answer: Answer, delivered: boolean): void {
+    const entry = this.#index.get(key);
     if (entry?.state !== 'running') return;
     entry.delivered = delivered;
-    if ('result' in answer) this.#settle(key, entry, 'answered', answer.result);
-    else this.#settle(key, entry, 'failed', JSON.stringify(answer.error));
+    if ('result' in answer) this.#settle(entry, 'answered', answer.result);
+    else this.#settle(entry, 'failed', JSON.stringify(answer.error));
   }
 
-  release(key: string, { steps, anyFingerprint }: { steps?: string; anyFingerprint?: boolean }): void {
-    const entry = this.#entries.get(key);
+  release(key: ClaimKey, { steps, anyFingerprint }: { steps?: string; anyFingerprint?: boolean }): void {
+    const entry = this.#index.get(key);
     if (entry?.state !== 'running') return;
     if (anyFingerprint) entry.fingerprint = undefined;
-    this.#settle(key, entry, 'released', steps);
+    this.#settle(entry, 'released', steps);
   }
 
-  #settle(key: string, entry: Entry, state: Entry['state'], json: string | undefined): void {
+  #settle(entry: Entry, state: Entry['state'], json: string | undefined): void {
     const now = Date.now();
     // One answer that cannot fit must not push out all the others on its way.
-    const fits = key.length + (json?.length ?? 0) <= this.#limits.answerBytes;
+    const fits = bytesOf(entry.key, json) <= this.#limits.answerBytes;
     entry.state = fits ? state : 'tooLarge';
     entry.json = fits ? json : undefined;
     entry.expiresAt = now + this.#limits.answerTtlMs;
     entry.waiting?.resolve();
     entry.waiting = undefined;
-    this.#entries.set(key, entry);
+    this.#ages.renew(entry);
     this.#settled++;
-    this.#bytes += bytesOf(key, entry);
+    this.#bytes += bytesOf(entry.key, entry.json);
     this.#evict(now);
   }
 
   #evict(now: number): void {
     const { answers, answerBytes } = this.#limits;
-    for (let oldest = this.#entries.oldest; oldest && this.#settled > 0; oldest = this.#entries.oldest) {
-      const { key, value: entry } = oldest;
-      if (entry.state === 'running') this.#entries.set(key, entry);
-      else if (this.#settled > answers || this.#bytes > answerBytes || entry.expiresAt <= now) this.#drop(key, entry);
+    for (let entry = this.#ages.oldest; entry && this.#settled > 0; entry = this.#ages.oldest) {
+      if (entry.state === 'running') this.#ages.renew(entry);
+      else if (this.#settled > answers || this.#bytes > answerBytes || entry.expiresAt <= now) this.#drop(entry);
       else return;
     }
   }
 
-  #drop(key: string, entry: Entry): void {
-    this.#entries.delete(key);
+  #drop(entry: Entry): void {
+    this.#index.remove(entry);
+    this.#ages.remove(entry);
     this.#settled--;
-    this.#bytes -= bytesOf(key, entry);
+    this.#bytes -= bytesOf(entry.key, entry.json);
   }
 
   /** False if the key was, or may have been, used before. */

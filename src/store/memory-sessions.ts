@@ -1,5 +1,4 @@
 import { inBackground, timerDelay } from '../protocol/awaitable.js';
-import { checksum } from '../protocol/crypto.js';
 import type { RequestId } from '../protocol/frames.js';
 import { type Limits, overLimit } from '../protocol/limits.js';
 import { AgingMap } from './aging-map.js';
@@ -76,10 +75,10 @@ export class MemorySessions implements SessionStore {
     this.#touch(entry);
   }
 
-  noteRequest(id: string, requestId: RequestId, signature: string): boolean {
+  noteRequest(id: string, requestId: RequestId, signature: number): boolean {
     const entry = this.#entries.get(id);
     if (!entry) return false;
-    const use = checksum(signature);
+    const use = signature | 0;
     if (entry.lastId === requestId) return entry.lastUse !== use;
     entry.lastId = requestId;
     entry.lastUse = use;

@@ -78,14 +78,23 @@ export interface SessionStore {
   hold(id: string): void;
   release(id: string): void;
   /** Remembers what a request id was used for, and says whether it was used for something else before. */
-  noteRequest(id: string, requestId: RequestId, signature: string): Awaitable<boolean>;
+  noteRequest(id: string, requestId: RequestId, signature: number): Awaitable<boolean>;
 }
 
 /** What went on the wire: a result as JSON text, or an error. */
 export type Answer = { result: string } | { error: ErrorObject };
 
+/** A call in a legacy session. `signature` is a hash of the other two and of what it asks for. */
+export interface SessionCall {
+  session: string;
+  id: RequestId;
+  signature: number;
+}
+
+export type ClaimKey = string | SessionCall;
+
 export interface ClaimRequest {
-  key: string;
+  key: ClaimKey;
   /** What was asked. The same key with another fingerprint is a conflict. */
   fingerprint: string;
   /** Run again when the recorded answer reached the client. */
@@ -112,9 +121,9 @@ export type ClaimOutcome =
 
 export interface AnswerStore {
   claim(request: ClaimRequest): Awaitable<ClaimOutcome>;
-  finish(key: string, answer: Answer, delivered: boolean): Awaitable<void>;
+  finish(key: ClaimKey, answer: Answer, delivered: boolean): Awaitable<void>;
   /** Gives a claim up without an answer. With `anyFingerprint`, the next claim may ask something else. */
-  release(key: string, kept: { steps?: string; anyFingerprint?: boolean }): Awaitable<void>;
+  release(key: ClaimKey, kept: { steps?: string; anyFingerprint?: boolean }): Awaitable<void>;
 }
 
 export interface StreamEvent {

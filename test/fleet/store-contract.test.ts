@@ -9,6 +9,8 @@ const attempt = async (work) => work();
 const over = (limit) => ({ status: 503, data: { limit } });
 /** Names that would be one key, or reach another, if they went into it as they are. */
 const AWKWARD = ['a', 'a b', 'a:b', 'a%0020b', 'a.1', '*', '\ud800', '\ud801', '\ufffd', 'a\r\nb', '__proto__'];
+/** The signatures of two requests, as large as they get. */
+const [PAY, LIST] = [Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER - 1];
 
 describeBothStores('the store contract', (newStore) => {
   async function open(limits = {}, worker = async () => {}) {
@@ -81,19 +83,19 @@ describeBothStores('the store contract', (newStore) => {
     test('notice a request id used for something else', async () => {
       const { sessions } = await open();
       for (const id of 'st') await sessions.create(sessionRecord(id));
-      expect(await sessions.noteRequest('s', 1, 'x')).toBe(false);
-      expect(await sessions.noteRequest('s', 1, 'x')).toBe(false);
-      expect(await sessions.noteRequest('s', '1', 'y')).toBe(false);
-      expect(await sessions.noteRequest('t', 1, 'y')).toBe(false);
-      expect(await sessions.noteRequest('s', 1, 'y')).toBe(true);
+      expect(await sessions.noteRequest('s', 1, PAY)).toBe(false);
+      expect(await sessions.noteRequest('s', 1, PAY)).toBe(false);
+      expect(await sessions.noteRequest('s', '1', LIST)).toBe(false);
+      expect(await sessions.noteRequest('t', 1, LIST)).toBe(false);
+      expect(await sessions.noteRequest('s', 1, LIST)).toBe(true);
     });
 
     test('notice the same id twice in a row, however busy other sessions are', async () => {
       const { sessions } = await open({ answers: 2 });
       for (const id of 'st') await sessions.create(sessionRecord(id));
-      await sessions.noteRequest('s', 1, 'x');
-      for (const id of [1, 2, 3]) await sessions.noteRequest('t', id, 'x');
-      expect(await sessions.noteRequest('s', 1, 'y')).toBe(true);
+      await sessions.noteRequest('s', 1, PAY);
+      for (const id of [1, 2, 3]) await sessions.noteRequest('t', id, PAY);
+      expect(await sessions.noteRequest('s', 1, LIST)).toBe(true);
     });
   });
 
@@ -119,6 +121,16 @@ describeBothStores('the store contract', (newStore) => {
     test('are told apart whatever their keys hold', async () => {
       const { answers } = await open();
       for (const key of AWKWARD) await record(answers, key);
+    });
+
+    test('of sessions are told apart and evicted in order, even with one signature', async () => {
+      const { answers } = await open({ answers: 3 });
+      const call = (session, id, signature = PAY) => ({ session, id, signature });
+      await status(answers, call('s', 0));
+      const calls = [call('s', 1), call('s', '1'), call('t', 1), call('s', 1, PAY - 2 ** 32)];
+      for (const key of calls) await record(answers, key);
+      const statuses = await Promise.all([call('s', 0), ...calls.reverse()].map((key) => status(answers, { ...key })));
+      expect(statuses).toEqual(['running', 'answered', 'answered', 'answered', 'claimed']);
     });
 
     test('are given once to a claim that takes only undelivered ones', async () => {

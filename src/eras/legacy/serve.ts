@@ -6,7 +6,6 @@ import { isObject, type JsonObject, omit } from '../../protocol/json.js';
 import { methodNotFound } from '../../protocol/methods.js';
 import { REVISIONS, type RevisionTraits } from '../../protocol/revisions.js';
 import type { ClientCapabilities, Implementation, LogLevel, Question, Result, Root } from '../../protocol/types.js';
-import { fingerprintOf } from '../../server/calls/once.js';
 import type { Origin } from '../../server/calls/peer.js';
 import { runCall } from '../../server/calls/rounds.js';
 import type { ClaimRequest } from '../../store/store.js';
@@ -17,6 +16,7 @@ import type { Seat } from '../roster.js';
 import { downgradeQuestion, downgradeResult } from './downgrade.js';
 import type { Session } from './session.js';
 import { initialize, setLevel, setSubscription } from './session-methods.js';
+import { signatureOf } from './signature.js';
 import { callAsTask, serveTaskMethod } from './tasks.js';
 
 export function checkBatch(messages: Message[], traits: RevisionTraits): McpError | undefined {
@@ -50,7 +50,7 @@ function withoutRounds(message: RequestMessage): RequestMessage {
 class LegacyExchange extends Exchange {
   readonly #session: Session;
   readonly #place: Seat<Exchange>;
-  #fingerprint: string | undefined;
+  #signature: number | undefined;
   /** The frames of the questions that wait for an answer. */
   #openQuestions: Set<string> | undefined;
   /** The newest retry that waits for this call. */
@@ -96,12 +96,10 @@ class LegacyExchange extends Exchange {
   }
 
   retryKey(): ClaimRequest | undefined {
-    const fingerprint = this.#fingerprint;
-    if (fingerprint === undefined) return undefined;
+    const signature = this.#signature;
+    if (signature === undefined) return undefined;
     const { id, reusesIds } = this.#session.record;
-    // A shared store keeps answers under this text, so it is part of the stored format.
-    const key = ['session', id, JSON.stringify(this.requestId), this.demandsTask, fingerprint].join(' ');
-    return { key, fingerprint: '', onlyUndelivered: reusesIds };
+    return { key: { session: id, id: this.requestId, signature }, fingerprint: '', onlyUndelivered: reusesIds };
   }
 
   /** A client that retries has given up the first response, so the call's questions must come on this one. */
@@ -109,7 +107,7 @@ class LegacyExchange extends Exchange {
     const { transport, reusesIds } = this.#session.record;
     if (transport !== 'http') return;
     for (const first of this.#session.exchangesWith(this.requestId) as LegacyExchange[]) {
-      const isRepeated = first.call.claim !== undefined && first.#fingerprint === this.#fingerprint;
+      const isRepeated = first.call.claim !== undefined && first.#signature === this.#signature;
       if (!isRepeated || first.answered || (reusesIds && first.connected)) continue;
       first.#retry = this;
       for (const frame of first.#openQuestions ?? []) this.#sendOnResponse(frame);
@@ -156,10 +154,8 @@ class LegacyExchange extends Exchange {
     if (!session.initialized && this.message.method !== 'ping') throw invalidRequest('Send initialize first.');
     // A pipe loses nothing, so there a repeated id is never a retry.
     if (!session.stored) return this.#route();
-    return andThen(fingerprintOf(this.message), (fingerprint) => {
-      this.#fingerprint = fingerprint;
-      return andThen(this.#noticeReusedId(fingerprint), () => this.#route());
-    });
+    this.#signature = signatureOf(session.record.id, this.message, this.demandsTask);
+    return andThen(this.#noticeReusedId(this.#signature), () => this.#route());
   }
 
   #greet(): Promise<Result> {
@@ -172,11 +168,11 @@ class LegacyExchange extends Exchange {
     return greeting;
   }
 
-  #noticeReusedId(fingerprint: string): Awaitable<void> {
+  #noticeReusedId(signature: number): Awaitable<void> {
     const { id, reusesIds, initializeId } = this.#session.record;
     if (reusesIds) return;
     const reused =
-      this.requestId === initializeId || this.edge.runtime.store.sessions.noteRequest(id, this.requestId, fingerprint);
+      this.requestId === initializeId || this.edge.runtime.store.sessions.noteRequest(id, this.requestId, signature);
     return andThen(reused, (isReused) => (isReused ? this.#session.update(() => ({ reusesIds: true })) : undefined));
   }
 

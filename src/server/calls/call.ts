@@ -9,7 +9,7 @@ import type { JsonObject } from '../../protocol/json.js';
 import type { Logger } from '../../protocol/logger.js';
 import { TARGET_PARAMS } from '../../protocol/methods.js';
 import type { Revision } from '../../protocol/revisions.js';
-import type { Answer } from '../../store/store.js';
+import type { Answer, ClaimKey } from '../../store/store.js';
 import { redacting } from '../log.js';
 import type { Runtime } from '../runtime.js';
 import type { Link } from '../service.js';
@@ -37,7 +37,7 @@ export class Call implements Context {
   /** The `requestState` that this request came with. */
   state: { id: string; expiresAt: number } | undefined;
   /** The key under which the answer is to be recorded. */
-  claim: string | undefined;
+  claim: ClaimKey | undefined;
   /** The recorded answer, when this call is a retry. */
   replay: Answer | undefined;
   /** A handler that has outlived its timeout. */

@@ -5,7 +5,7 @@ import type { McpRequest } from '../../protocol/dispatcher.js';
 import { ErrorCode, McpError, unavailable } from '../../protocol/errors.js';
 import { canonicalJson } from '../../protocol/json.js';
 import type { Result } from '../../protocol/types.js';
-import type { Answer, ClaimOutcome, ClaimRequest } from '../../store/store.js';
+import type { Answer, ClaimKey, ClaimOutcome, ClaimRequest } from '../../store/store.js';
 import type { Call } from './call.js';
 import type { Peer } from './peer.js';
 
@@ -117,7 +117,7 @@ export function record(call: Call, answer: Answer | undefined, delivered: boolea
   );
 }
 
-async function release(call: Call, claim: string, correctable: boolean): Promise<void> {
+async function release(call: Call, claim: ClaimKey, correctable: boolean): Promise<void> {
   await stopped(call);
   const steps = call.journal && JSON.stringify(call.journal.steps);
   await call.runtime.store.answers.release(claim, { steps, anyFingerprint: correctable && call.state !== undefined });
