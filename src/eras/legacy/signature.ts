@@ -1,8 +1,8 @@
 import type { RequestMessage } from '../../protocol/frames.js';
 import { isObject } from '../../protocol/json.js';
 
-/** Marks of structure. No character has these values. */
-const [TEXT, LIST, OBJECT, SCALAR] = [0x10000, 0x10001, 0x10002, 0x10003];
+/** Each value begins with its kind and length, so no two are spelled alike. */
+const [TEXT, LIST, OBJECT, SCALAR] = [1, 2, 3, 4];
 
 /**
  * A 53-bit hash of what a request asks for, whatever the order of its keys and whatever its `_meta`. It has only to tell
@@ -39,7 +39,8 @@ class Hash {
 
   #addText(kind: number, text: string): void {
     this.#addMark(kind, text.length);
-    for (let at = 0; at < text.length; at++) this.#mix(text.charCodeAt(at));
+    for (let at = 1; at < text.length; at += 2) this.#mix((text.charCodeAt(at - 1) << 16) | text.charCodeAt(at));
+    if (text.length % 2 === 1) this.#mix(text.charCodeAt(text.length - 1));
   }
 
   #addMark(kind: number, length: number): void {
