@@ -79,6 +79,7 @@ const gateways = {
 
 const modern = { mode: 'http-modern' };
 const legacy = { mode: 'http-legacy' };
+const padded = (bytes) => ({ ...modern, concurrency: 4, padding: 'x'.repeat(bytes) });
 const extras = { EXTRAS: '1' };
 const FLAT = 1.25;
 
@@ -132,12 +133,15 @@ export const ROWS = {
   },
   size: {
     title: 'Call, by size of message',
-    bar: 10 * FLAT,
+    // V8 keeps strings past 128 kB apart, at a higher price a byte, so the floor's own growth is the measure.
+    bar: ([, , small, large]) => FLAT * (large ? Math.max(10, large.value / small.value) : 10),
     judged: '1 MB',
     entrants: [
-      ['100 kB', 1e5],
-      ['1 MB', 1e6],
-    ].map(([name, bytes]) => ours(name, { ...modern, concurrency: 4, padding: 'x'.repeat(bytes) })),
+      ours('100 kB', padded(1e5)),
+      ours('1 MB', padded(1e6)),
+      resident('floor at 100 kB', node('floor'), padded(1e5)),
+      resident('floor at 1 MB', node('floor'), padded(1e6)),
+    ],
   },
   audience: {
     title: 'Broadcast per listener, by audience',

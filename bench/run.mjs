@@ -43,7 +43,8 @@ async function measure({ entrants, setUp, repeat = 1, rounds = Number(values.rou
   }
 }
 
-function judge({ title, unit = 'µs', bar, absolute, base, judged = 'dragoman' }, figures) {
+function judge({ title, unit = 'µs', bar: rule, absolute, base, judged = 'dragoman' }, figures) {
+  const bar = typeof rule === 'function' ? rule(figures) : rule;
   const peers = figures.filter(({ name }) => name !== judged).map(({ value }) => value);
   const divisor = absolute ? 1 : base === 'best peer' ? Math.min(...peers) : figures[0].value;
   const scored = figures.map((figure) => ({ ...figure, ratio: figure.value / divisor }));
