@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import type { HeaderMap } from '../protocol/context.js';
 import type { Identity } from '../protocol/identity.js';
 import type { JsonObject } from '../protocol/json.js';
+import { Grace } from './grace.js';
 import type { BodyReader, ResponseHeaders, Wire } from './http/wire.js';
 
 /** What frameworks add to Node's request and response. */
@@ -31,20 +32,12 @@ function onQueuedClose(socket: Socket, res: ServerResponse, listener: () => void
   res.once('close', tellOnce);
 }
 
-/** Requests that may need timers. One check at the end of the turn serves them all. */
-let unchecked: { wire: NodeWire; listener: () => void }[] = [];
-
-function checkUnfinished(): void {
-  const due = unchecked;
-  unchecked = [];
-  for (const { wire, listener } of due) if (!wire.finished) listener();
-}
-
 export class NodeWire implements Wire {
-  /** We have ended the response. */
-  finished = false;
   readonly #req: HostedRequest;
   readonly #res: HostedResponse;
+  readonly #grace = new Grace();
+  /** We have ended the response. */
+  #finished = false;
 
   constructor(req: HostedRequest, res: HostedResponse) {
     this.#req = req;
@@ -87,7 +80,7 @@ export class NodeWire implements Wire {
   }
 
   get closed(): boolean {
-    return this.finished || this.#req.socket.destroyed;
+    return this.#finished || this.#req.socket.destroyed;
   }
 
   read(reader: BodyReader): void {
@@ -114,7 +107,7 @@ export class NodeWire implements Wire {
   }
 
   respond(status: number, headers: ResponseHeaders, body: string): void {
-    this.finished = true;
+    this.#finish();
     if (this.#res.headersSent) {
       this.drop();
       return;
@@ -133,7 +126,7 @@ export class NodeWire implements Wire {
   }
 
   end(): void {
-    this.finished = true;
+    this.#finish();
     this.#res.end();
   }
 
@@ -149,11 +142,16 @@ export class NodeWire implements Wire {
   }
 
   ifUnfinished(listener: () => void): void {
-    if (!this.finished && unchecked.push({ wire: this, listener }) === 1) setImmediate(checkUnfinished);
+    if (!this.#finished) this.#grace.onExpiry(listener);
   }
 
   get #isQueued(): boolean {
     return this.#res.socket === null && !this.#res.writableFinished;
+  }
+
+  #finish(): void {
+    this.#finished = true;
+    this.#grace.cancel();
   }
 
   #discardBody(): void {
