@@ -5,7 +5,7 @@ import type { RequestMessage } from '../protocol/frames.js';
 import { ANONYMOUS } from '../protocol/identity.js';
 import { isObject, type JsonObject, quote } from '../protocol/json.js';
 import { overLimit } from '../protocol/limits.js';
-import { carriesCacheHints, methodNotFound, TASK_UPDATED, takesQuestions } from '../protocol/methods.js';
+import { carriesCacheHints, methodNotFound, TASK_UPDATED, takesQuestions, wholeTtl } from '../protocol/methods.js';
 import { MODERN, REVISIONS, type RevisionTraits, traitsOf } from '../protocol/revisions.js';
 import {
   type ClientCapabilities,
@@ -171,7 +171,7 @@ class ModernExchange extends Exchange {
     if (method !== 'server/discover' || !_meta[Meta.serverInfo]) _meta[Meta.serverInfo] = info;
     if (this.listens) _meta[Meta.subscriptionId] = this.requestId;
     if (whole.resultType === 'complete' && carriesCacheHints(method)) {
-      whole.ttlMs = Math.min(Math.max(Math.floor(Number(whole.ttlMs)) || 0, 0), Number.MAX_SAFE_INTEGER);
+      whole.ttlMs = wholeTtl(whole.ttlMs);
       whole.cacheScope ??= 'private';
     }
     return JSON.stringify(method === 'tasks/get' ? spellTaskError(whole, MODERN) : whole);

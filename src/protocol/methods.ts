@@ -55,6 +55,11 @@ export function carriesCacheHints(method: string): boolean {
   return CACHEABLE.has(method) || isList(method);
 }
 
+/** A `ttlMs` as the schema wants it: a whole number, and not negative. */
+export function wholeTtl(ttlMs: unknown): number {
+  return Math.min(Math.max(Math.floor(Number(ttlMs)) || 0, 0), Number.MAX_SAFE_INTEGER);
+}
+
 export function stringParam(params: JsonObject, name: string): string {
   const value = params[name];
   if (typeof value !== 'string') throw invalidParams(`"${name}" must be a string.`);

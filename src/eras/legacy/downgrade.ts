@@ -1,9 +1,11 @@
 /** From the inner form to what an older revision can hold. What it lacks becomes text that says what it was. */
+
 import { UnsupportedFeatureError } from '../../protocol/errors.js';
 import { defined, isObject, type JsonObject, omit } from '../../protocol/json.js';
 import { isList, LIST_FIELDS } from '../../protocol/methods.js';
 import type { RevisionTraits } from '../../protocol/revisions.js';
 import { type Content, Meta, type Question, type Result } from '../../protocol/types.js';
+import { spellOutBooleans } from '../../server/schemas/publish.js';
 import { mapChildren, propertiesOf, schemasIn } from '../../server/schemas/walk.js';
 
 const MODERN_FIELDS = ['resultType', 'ttlMs', 'cacheScope'];
@@ -89,14 +91,6 @@ function downgradeTool(tool: JsonObject, traits: RevisionTraits): JsonObject {
     outputSchema: takesOutput ? spellOutBooleans(wrapSchema(outputSchema)) : undefined,
     execution: traits.tasks ? execution : undefined,
   };
-}
-
-/** `true` and `false` are schemas too, but a session's client refuses the whole list for one among the properties. */
-function spellOutBooleans(schema: JsonObject): JsonObject {
-  const properties = Object.entries<unknown>(propertiesOf(schema));
-  if (properties.every(([, property]) => typeof property !== 'boolean')) return schema;
-  const spell = (property: unknown): unknown => (property === true ? {} : property || { not: {} });
-  return { ...schema, properties: Object.fromEntries(properties.map(([name, property]) => [name, spell(property)])) };
 }
 
 function wrapSchema(schema: JsonObject): JsonObject {

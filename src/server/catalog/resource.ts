@@ -1,5 +1,5 @@
 import { defined, type JsonObject } from '../../protocol/json.js';
-import { resourceNotFound } from '../../protocol/methods.js';
+import { resourceNotFound, wholeTtl } from '../../protocol/methods.js';
 import type { CacheHint, Result } from '../../protocol/types.js';
 import type { Call } from '../calls/call.js';
 import type { Page } from '../routing/paging.js';
@@ -9,7 +9,7 @@ import { resourceResult } from './results.js';
 import { isTemplate, UriTemplate, type Variables } from './uri-template.js';
 
 export function cacheFields({ ttlMs = 0, scope = 'private' }: CacheHint = {}): JsonObject {
-  return { ttlMs: Math.min(Math.max(0, Math.floor(ttlMs) || 0), Number.MAX_SAFE_INTEGER), cacheScope: scope };
+  return { ttlMs: wholeTtl(ttlMs), cacheScope: scope };
 }
 
 /** One resource, or a template for many. */

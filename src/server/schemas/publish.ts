@@ -20,12 +20,7 @@ export function publish({ json, handWritten }: Validator, side: Side): JsonObjec
 
 /** Spells out what JSON Schema lets a writer leave unsaid. */
 function plain(schema: JsonObject): JsonObject {
-  const copy = mapChildren(omit(schema, [STANDS_FOR]), plain);
-  if (isObject(copy.properties)) {
-    const spell = (property: unknown): unknown =>
-      property === false ? { not: {} } : property === true ? {} : property;
-    copy.properties = Object.fromEntries(Object.entries(copy.properties).map(([name, each]) => [name, spell(each)]));
-  }
+  const copy = spellOutBooleans(mapChildren(omit(schema, [STANDS_FOR]), plain));
   if (![copy.type].flat().includes('array')) return copy;
   // A client that knows no `prefixItems` would read `items: false` as "always empty".
   if (copy.items === false) {
@@ -33,6 +28,14 @@ function plain(schema: JsonObject): JsonObject {
     return { ...copy, maxItems: Math.min(length, Number(copy.maxItems ?? length)), items: {} };
   }
   return isObject(copy.items) || copy.unevaluatedItems !== undefined ? copy : { ...copy, items: {} };
+}
+
+/** `true` and `false` are schemas too, but some clients refuse the whole list for one among the properties. */
+export function spellOutBooleans(schema: JsonObject): JsonObject {
+  const properties = Object.entries<unknown>(propertiesOf(schema));
+  if (properties.every(([, property]) => typeof property !== 'boolean')) return schema;
+  const spell = (property: unknown): unknown => (property === true ? {} : property || { not: {} });
+  return { ...schema, properties: Object.fromEntries(properties.map(([name, property]) => [name, spell(property)])) };
 }
 
 function inlineRefs(root: JsonObject): JsonObject {
