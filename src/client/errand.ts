@@ -12,6 +12,8 @@ export class Errand {
   wantsProgress = false;
   /** Why it was called off. */
   cancelled: unknown;
+  /** The `elicitationId`s of the URL questions that it was asked. */
+  urlQuestions: Set<unknown> | undefined;
   #onCancel: (() => void) | undefined;
 
   hear(_method: string, _params: JsonObject): void {}

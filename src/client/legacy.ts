@@ -1,6 +1,6 @@
 import { waitAtMost } from '../protocol/awaitable.js';
 import { isObject, type JsonObject, omit } from '../protocol/json.js';
-import { isListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
+import { ELICITATION_COMPLETE, isListChange, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { RevisionTraits } from '../protocol/revisions.js';
 import { LOG_LEVELS, type LogLevel, Meta, type Question, type Result, TASKS_EXTENSION } from '../protocol/types.js';
 import { fitAnswer } from './answers.js';
@@ -96,7 +96,8 @@ export class LegacyRemote extends Remote {
     if (method === RESOURCE_UPDATED || isListChange(method)) {
       if (!this.#listeners.hear(method, params)) this.#stray.hear(method, params);
     } else if (!method.startsWith('notifications/tasks/') && relatedTaskOf(params) === undefined) {
-      (tied ?? this.rpc.callsOfSoleOwner().at(-1) ?? this.#stray).hear(method, params);
+      const named = method === ELICITATION_COMPLETE ? this.rpc.callAsked(params.elicitationId) : undefined;
+      (tied ?? named ?? this.rpc.callsOfSoleOwner().at(-1) ?? this.#stray).hear(method, params);
     }
   }
 

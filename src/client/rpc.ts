@@ -95,6 +95,11 @@ export class Rpc implements Receiver {
     return all.every(({ owner }) => owner === all[0]?.owner) ? calls : [];
   }
 
+  /** The running call that was asked this URL question. */
+  callAsked(elicitationId: unknown): Errand | undefined {
+    return [...this.#pending.values()].find(({ errand }) => errand.urlQuestions?.has(elicitationId))?.errand;
+  }
+
   receive(text: string, during?: number): void {
     const parsed = parseFrame(text, this.limits);
     if (Array.isArray(parsed)) for (const message of parsed) this.#serve(message, during);

@@ -32,7 +32,6 @@ export class Relay extends Errand {
   #outcome: { result: Result | undefined; error: unknown } | undefined;
   /** A question that the client cannot take, which explains a failure better than the upstream can. */
   #untaken: McpError | undefined;
-  #elicitationIds: Set<unknown> | undefined;
 
   constructor(call: Call, lanes: Lanes, parking: Parking) {
     super();
@@ -90,8 +89,8 @@ export class Relay extends Errand {
     }
     if (wantsRoots && this.lane) this.#lanes.reserveForRoots(this.lane, this.owner);
     if (question.params?.mode === 'url') {
-      this.#elicitationIds ??= new Set();
-      this.#elicitationIds.add(question.params.elicitationId);
+      this.urlQuestions ??= new Set();
+      this.urlQuestions.add(question.params.elicitationId);
     }
     if (peer.ask) return peer.ask(question, AbortSignal.any([signal, this.call.signal])).catch(passOnRefusal);
     this.#parking.park(this);
@@ -109,7 +108,7 @@ export class Relay extends Errand {
 
   /** A URL question can end long after its call, while somebody else's is running. */
   #wasAsked(elicitationId: unknown): boolean {
-    return Boolean(this.#elicitationIds?.delete(elicitationId) || this.lane?.servedOnly(this.owner));
+    return Boolean(this.urlQuestions?.delete(elicitationId) || this.lane?.servedOnly(this.owner));
   }
 
   #attend(call: Call): Promise<Result> {

@@ -1,6 +1,7 @@
 import { upstream } from 'dragoman-mcp/gateway';
 import { expect, test } from 'vitest';
 import { listen, MODERN } from '../support/clients.js';
+import { gate } from '../support/fleet.js';
 import { blank, client, gatewayTo, handWritten, LEGACY, textOf } from '../support/gateway.js';
 import { answerOf, clientOf, rpc } from '../support/raw.js';
 
@@ -70,6 +71,48 @@ test('the end of a URL question is told to the call that was asked it', async ()
   }
   expect(heard).toEqual(['ada ada', 'bob bob']);
 });
+
+test.each(['the same', 'another'])(
+  'the end of a URL question is told to its call while %s client has a later one running',
+  async (who) => {
+    const [asked, waiting, done] = [gate(), gate(), gate()];
+    const up = await handWritten(
+      LEGACY,
+      { tools: {} },
+      {
+        ...listing(),
+        async 'tools/call'({ arguments: { does } }, ask) {
+          if (does === 'pay') {
+            await ask('elicitation/create', {
+              mode: 'url',
+              message: 'Pay',
+              url: 'https://a.example',
+              elicitationId: '1',
+            });
+            asked.open();
+          } else if (does === 'wait') waiting.open();
+          if (does) await done.opened;
+          return said(1);
+        },
+      },
+    );
+    const gateway = await gatewayTo({ url: up.url });
+    const options = { revision: LEGACY, onElicit: () => ({ action: 'accept' }) };
+    const [ada, bob] = [await client(gateway, options), await client(gateway, options)];
+    const heard = [];
+    ada.setNotificationHandler('notifications/elicitation/complete', () => heard.push('ada'));
+    bob.setNotificationHandler('notifications/elicitation/complete', () => heard.push('bob'));
+    await bob.callTool({ ...RUN, arguments: {} });
+    const paying = ada.callTool({ ...RUN, arguments: { does: 'pay' } });
+    await asked.opened;
+    const later = (who === 'another' ? bob : ada).callTool({ ...RUN, arguments: { does: 'wait' } });
+    await waiting.opened;
+    up.push({ method: 'notifications/elicitation/complete', params: { elicitationId: '1' } });
+    await expect.poll(() => heard).toEqual(['ada']);
+    done.open();
+    await Promise.all([paying, later]);
+  },
+);
 
 test('a result of a type that the request cannot have is an error', async () => {
   const up = await handWritten(
