@@ -92,7 +92,9 @@ export class Rpc implements Receiver {
       .filter((errand) => errand.owner !== undefined && test(errand));
     this.#stopLingering();
     const all = [...calls, ...this.#lingering.values()];
-    return all.every(({ owner }) => owner === all[0]?.owner) ? calls : [];
+    if (all.some(({ owner }) => owner !== all[0]?.owner)) return [];
+    // A cancelled call can still be waiting for the name of its task.
+    return calls.filter(({ cancelled }) => cancelled === undefined);
   }
 
   /** The running call that was asked this URL question. */

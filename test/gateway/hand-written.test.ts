@@ -161,6 +161,39 @@ test('a call that is cancelled before its task is named has that task cancelled'
   expect(up.seen).not.toContain('notifications/cancelled');
 });
 
+test("a cancelled call that waits for its task's name does not take another call's question", async () => {
+  const cancel = new AbortController();
+  const [running, done] = [gate(), gate()];
+  const up = await handWritten(
+    LEGACY,
+    { tools: {}, tasks: { cancel: {}, requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'optional' } }),
+      async 'tools/call'({ task }) {
+        if (task) cancel.abort();
+        else running.open();
+        await done.opened;
+        return said(1);
+      },
+    },
+  );
+  const asked = [];
+  function onElicit({ message }) {
+    asked.push(message);
+    return { action: 'accept' };
+  }
+  const caller = await reaching(up, { onElicit });
+  const first = caller.callTool(RUN);
+  await running.opened;
+  await expect(caller.startTask(RUN, { signal: cancel.signal })).rejects.toThrow();
+  await caller.listTools();
+  const params = { message: 'Sure?', requestedSchema: { type: 'object', properties: {} } };
+  up.push({ id: 'sure', method: 'elicitation/create', params });
+  await expect.poll(() => asked).toEqual(['Sure?']);
+  done.open();
+  await first;
+});
+
 test("the answer to a task's question names that task", async () => {
   const _meta = { 'io.modelcontextprotocol/related-task': { taskId: '1' } };
   const task = { taskId: '1', status: 'input_required', ttl: null };
