@@ -183,10 +183,11 @@ export class Rpc implements Receiver {
       if (method === 'ping') return {};
       if (this.#questions.size > this.limits.requests)
         throw overLimit(this.limits, 'requests', 'Too many open questions');
-      if (!this.overhearer || (during !== undefined && !this.awaits(during))) {
+      const tied = this.#pending.get(during)?.errand;
+      if (!this.overhearer || (during !== undefined && (!tied || tied.cancelled !== undefined))) {
         throw new McpError(ErrorCode.InvalidRequest, 'No request is waiting that this question could belong to.');
       }
-      return this.overhearer.ask({ method, params }, controller.signal, this.#pending.get(during)?.errand);
+      return this.overhearer.ask({ method, params }, controller.signal, tied);
     };
     this.#questions.set(id, controller);
     ask()

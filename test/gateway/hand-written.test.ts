@@ -194,6 +194,30 @@ test("a cancelled call that waits for its task's name does not take another call
   await first;
 });
 
+test("a question on the stream of a cancelled call that waits for its task's name is refused", async () => {
+  const cancel = new AbortController();
+  const cancelled = gate();
+  let answered: object;
+  const up = await handWritten(
+    LEGACY,
+    { tools: {}, tasks: { cancel: {}, requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'optional' } }),
+      async 'tools/call'(_, ask) {
+        cancel.abort();
+        await cancelled.opened;
+        answered = await ask('elicitation/create', { message: 'Sure?', requestedSchema: { type: 'object' } });
+        return said(1);
+      },
+    },
+  );
+  const caller = await reaching(up, { onElicit: () => ({ action: 'accept' }) });
+  await expect(caller.startTask(RUN, { signal: cancel.signal })).rejects.toThrow();
+  await caller.listTools();
+  cancelled.open();
+  await expect.poll(() => answered).toMatchObject({ error: { code: -32600 } });
+});
+
 test("the answer to a task's question names that task", async () => {
   const _meta = { 'io.modelcontextprotocol/related-task': { taskId: '1' } };
   const task = { taskId: '1', status: 'input_required', ttl: null };
