@@ -92,6 +92,12 @@ export class NodeWire implements Wire {
       if (reader.take(Buffer.byteLength(text))) reader.done(text);
       return;
     }
+    const arrived = req.readableLength;
+    if (arrived > 0 && arrived === Number(req.headers['content-length'])) {
+      const body: Buffer = req.read();
+      if (reader.take(arrived)) reader.done(body.toString());
+      return;
+    }
     let chunks: Buffer[] = [];
     let joined = 0;
     req.on('data', (chunk: Buffer) => {
@@ -113,7 +119,12 @@ export class NodeWire implements Wire {
       return;
     }
     if (status !== 204) headers['content-length'] = Buffer.byteLength(body);
-    this.#res.writeHead(status, headers).end(body);
+    const res = this.#res.writeHead(status, headers);
+    // `end(body)` queues an empty chunk behind the body, and Node's way of writing several chunks is the slower one.
+    res.cork();
+    if (body) res.write(body);
+    res.uncork();
+    res.end();
     if (!this.#req.complete) this.#discardBody();
   }
 

@@ -1,7 +1,11 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import fs, { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { fetchHandler } from 'dragoman-mcp';
 import { http, nodeHandler, staticFiles } from 'dragoman-mcp/node';
 import express from 'express';
@@ -24,6 +28,29 @@ import {
 
 const seen = async (pending) => pending.then(async (response) => [response.status, await response.text()]);
 
+/** Writes the calls in one piece and then closes its side, as `nc` does. Returns the texts of the answers. */
+async function sendAndHalfClose(url, calls) {
+  const requests = calls.map((message) => {
+    const body = JSON.stringify(modern(message));
+    const headers = {
+      host: 'localhost',
+      'content-type': 'application/json',
+      'content-length': body.length,
+      'mcp-protocol-version': MODERN,
+      'mcp-method': message.method,
+      'mcp-name': message.params.name,
+      'x-trace': `trace ${message.id}`,
+    };
+    const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+    return `POST /mcp HTTP/1.1\r\n${lines.join('')}\r\n${body}`;
+  });
+  const received = await text(connect(Number(new URL(url).port), '127.0.0.1').end(requests.join('')));
+  return received
+    .split('HTTP/1.1 200 OK')
+    .slice(1)
+    .map((response) => textOf(JSON.parse(response.split('\r\n\r\n')[1])));
+}
+
 describe('http()', () => {
   test('answers /health, and says where MCP is', async () => {
     const { url } = await listen(workshop().server, { path: '/v1/rpc' });
@@ -45,6 +72,30 @@ describe('http()', () => {
     const { send } = clientOf((await listen(workshop().server, { fallback })).url);
     expect(await seen(send('GET', '/broken'))).toEqual([500, expect.not.stringContaining('secret')]);
     expect(await seen(send('GET', '/mcp/more?x'))).toEqual([200, '/mcp/more?x']);
+  });
+
+  test('answers a client that has closed its side of the connection', async () => {
+    const { url } = await listen(workshop().server);
+    expect(await sendAndHalfClose(url, [call(1, 'echo')])).toEqual(['hello']);
+  });
+
+  test('keeps the async context that a tracer gave each request, when they come together', async () => {
+    const trace = new AsyncLocalStorage();
+    const enter = ({ request }) => trace.enterWith(request.headers['x-trace']);
+    subscribe('http.server.request.start', enter);
+    onTestFinished(() => void unsubscribe('http.server.request.start', enter));
+    const { url } = await listen(workshop().server.tool('trace', () => trace.getStore()));
+    expect(await sendAndHalfClose(url, [call(1, 'trace'), call(2, 'trace')])).toEqual(['trace 1', 'trace 2']);
+  });
+
+  test("answers while a test's timers are faked", async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    const { url, close } = await listen(workshop().server);
+    const answer = await answerOf(clientOf(url).postModern(call(1, 'echo')));
+    vi.useRealTimers();
+    await close();
+    expect(textOf(answer)).toBe('hello');
   });
 
   test('rejects when its port is taken', async () => {
