@@ -90,6 +90,15 @@ export const ROWS = {
     bar: 1.4,
     entrants: servers(['floor', 'dragoman', 'mcp-lite', 'tmcp', 'fastmcp', 'sdk-v1', 'sdk-v2'], legacy),
   },
+  // Requests that come one at a time leave nothing to be read or answered together.
+  'lone-modern': {
+    title: 'HTTP call, modern, one connection',
+    entrants: servers(['floor', 'dragoman'], { ...modern, concurrency: 1 }),
+  },
+  'lone-legacy': {
+    title: 'HTTP call, legacy session, one connection',
+    entrants: servers(['floor', 'dragoman'], { ...legacy, concurrency: 1 }),
+  },
   stdio: {
     title: 'stdio call',
     bar: 2,
