@@ -27,6 +27,11 @@ const FAILING_FAST = {
   maxRetriesPerRequest: 0,
 } satisfies RedisOptions;
 
+/** When Redis refuses the database of the URL, ioredis would go on in database 0. */
+export function refusesDatabase(error: Error & { command?: { name: string } }): boolean {
+  return error.command?.name === 'select';
+}
+
 type Argument = string | number;
 type Command = (...args: Argument[]) => Promise<unknown>;
 
@@ -62,9 +67,8 @@ export class Connection {
   /** Makes a client that fails fast. `blockMs` is how long its commands may rightly take. */
   createClient(blockMs = 0): Redis {
     const client = new Redis(this.url, { ...FAILING_FAST, socketTimeout: PATIENCE_MS + blockMs });
-    return client.on('error', (error: Error & { command?: { name: string } }) => {
-      // When Redis refuses the database of the URL, ioredis would go on in database 0.
-      if (error.command?.name === 'select') client.disconnect(true);
+    return client.on('error', (error) => {
+      if (refusesDatabase(error)) client.disconnect(true);
       this.complain(error);
     });
   }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Queue, WaitingError, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { ignore, waitAtMost } from '../protocol/awaitable.js';
-import { type Connection, PATIENCE_MS, RECONNECTING } from './connection.js';
+import { type Connection, PATIENCE_MS, RECONNECTING, refusesDatabase } from './connection.js';
 import { BEAT_MS } from './lua.js';
 
 /** One stretch of work: from when a task becomes `working` until it ends or waits for input. */
@@ -84,7 +84,12 @@ export class TaskQueue {
     });
     // The connection of the requests meets the same outages, and logs them. A refusal may be the worker's alone.
     queue.on('error', ignore);
-    worker.on('error', (error) => error.name === 'ReplyError' && this.#connection.complain(error));
+    worker.on('error', (error) => {
+      if (error.name === 'ReplyError') this.#connection.complain(error);
+      if (!refusesDatabase(error)) return;
+      const { client, blockingClient } = worker.getBackend();
+      for (const each of [client, blockingClient]) each?.then((own) => own.disconnect(true)).catch(ignore);
+    });
     // Until that connection is ready, the worker's own may be in the wrong database.
     client.once('ready', () => worker.run().catch((error) => this.#connection.complain(error)));
     worker.on('lockRenewalFailed', (lost) => {

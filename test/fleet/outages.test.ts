@@ -199,6 +199,17 @@ describeWithRedis('trouble with Redis', (redisServer) => {
     expect(await redisServer.client.keys(`${fleet.prefix}:*`)).toEqual([]);
   });
 
+  test('tasks run once a database that it refused at first is allowed', async () => {
+    const { client } = redisServer;
+    await client.acl('SETUSER', 'cy', 'on', '>hunter2', '~*', '+@all', '-select');
+    const database = `${redisServer.url.replace('//', '//cy:hunter2@')}/1`;
+    const { url } = await listen(fleetOn(redisServer).create('a', { url: database }));
+    expect((await sendModern(url, 'tools/call', { name: 'ship' })).status).toBe(503);
+    await client.acl('SETUSER', 'cy', '+select');
+    await isBack(url);
+    await taskReaches(url, await startTask(url, 'ship'), 'completed');
+  });
+
   test('a refusal that only the worker meets is logged', async () => {
     const logger = { ...quiet, error: vi.fn() };
     await redisServer.client.acl('SETUSER', 'bob', 'on', '>hunter2', '~*', '+@all', '-bzpopmin');
