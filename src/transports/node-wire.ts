@@ -94,7 +94,8 @@ export class NodeWire implements Wire {
     }
     const arrived = req.readableLength;
     if (arrived > 0 && arrived === Number(req.headers['content-length'])) {
-      const body: Buffer = req.read();
+      // Given no size, a stream that the host also listens to would hand over only its first chunk.
+      const body: Buffer = req.read(arrived);
       if (reader.take(arrived)) reader.done(body.toString());
       return;
     }

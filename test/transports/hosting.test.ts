@@ -1,6 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { once } from 'node:events';
 import fs, { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -128,6 +130,23 @@ describe('nodeHandler', () => {
   ])('serves behind %s', async (_, arrange) => {
     const client = clientOf(await host(arrange(express(), handlerOf())));
     expect(textOf(await answerOf(client.postModern(call(1, 'echo', { text: 'thé' }))))).toBe('thé');
+  });
+
+  test('reads all of a body that came in pieces, when slow middleware listens to it too', async () => {
+    const waiting = [];
+    const app = express().use(async (req, _, next) => {
+      waiting.push(req);
+      await vi.waitUntil(() => req.complete, PATIENT);
+      req.on('data', () => {});
+      next();
+    });
+    const body = JSON.stringify(hello('2025-11-25'));
+    const headers = { 'content-type': 'application/json', 'content-length': body.length };
+    const sending = request(`${await host(app.use(handlerOf()))}/mcp`, { method: 'POST', headers });
+    sending.write(body.slice(0, 10));
+    await vi.waitUntil(() => waiting[0]?.readableLength, PATIENT);
+    const [response] = await once(sending.end(body.slice(10)), 'response');
+    expect(JSON.parse(await text(response))).toMatchObject({ result: { protocolVersion: '2025-11-25' } });
   });
 
   test("takes the host's identity and locals, and leaves other paths to it", async () => {
