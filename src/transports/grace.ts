@@ -1,3 +1,5 @@
+// Not the global one: a test's fake timers would drop it unfired, and no later request would get another.
+import { setTimeout } from 'node:timers';
 import { Roster, type Seat } from '../eras/roster.js';
 
 const GRACE_MS = 2;

@@ -100,6 +100,22 @@ describe('http()', () => {
     expect(textOf(answer)).toBe('hello');
   });
 
+  test("still notices a client that leaves, after a slow call made while a test's timers were faked", async () => {
+    const { server, holding } = workshop();
+    const client = clientOf((await listen(server)).url);
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    const first = answerOf(client.postModern(call(1, 'hold', { key: 'first' })));
+    (await holding('first')).release();
+    await first;
+    vi.useRealTimers();
+    const leaving = new AbortController();
+    client.postModern(call(2, 'hold'), {}, { signal: leaving.signal }).catch(() => {});
+    const { signal } = await holding();
+    leaving.abort();
+    await expect.poll(() => signal.aborted, PATIENT).toBe(true);
+  });
+
   test('rejects when its port is taken', async () => {
     const port = Number(new URL((await listen(workshop().server)).url).port);
     await expect(workshop().server.serve(http({ port, signals: false }))).rejects.toMatchObject({ code: 'EADDRINUSE' });
