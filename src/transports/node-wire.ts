@@ -93,7 +93,8 @@ export class NodeWire implements Wire {
       return;
     }
     const arrived = req.readableLength;
-    if (arrived > 0 && arrived === Number(req.headers['content-length'])) {
+    // A request that is read this way before Node has seen its end would never emit `end` or `close`.
+    if (req.complete && arrived > 0 && arrived === Number(req.headers['content-length'])) {
       // Given no size, a stream that the host also listens to would hand over only its first chunk.
       const body: Buffer = req.read(arrived);
       if (reader.take(arrived)) reader.done(body.toString());

@@ -165,6 +165,22 @@ describe('nodeHandler', () => {
     expect(JSON.parse(await text(response))).toMatchObject({ result: { protocolVersion: '2025-11-25' } });
   });
 
+  test('lets the request end for a host that has waited only a moment', async () => {
+    const { server, holding } = workshop();
+    const handler = nodeHandler(server);
+    onTestFinished(() => handler.close());
+    const ended = vi.fn();
+    const url = await host(async (req, res) => {
+      req.on('end', ended);
+      await Promise.resolve();
+      handler(req, res);
+    });
+    const answer = answerOf(clientOf(url).postModern(call(1, 'hold')));
+    await expect.poll(() => ended, PATIENT).toHaveBeenCalled();
+    (await holding()).release();
+    expect(textOf(await answer)).toBe('released it');
+  });
+
   test("takes the host's identity and locals, and leaves other paths to it", async () => {
     const app = express().use((req, res, next) => {
       req.auth = { subject: 'ada' };
