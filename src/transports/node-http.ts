@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+// Not the global one, which a test's fake timers would stop.
+import { setImmediate } from 'node:timers';
 import { deferred, waitAtMost } from '../protocol/awaitable.js';
 import type { Running, Transport } from '../protocol/transport.js';
 import type { Connector } from '../server/connector.js';
@@ -65,8 +67,6 @@ export function http(options: HttpOptions = {}): Transport<Service, Running & { 
 async function listen(service: Service, options: HttpOptions): Promise<Running & { url: string }> {
   const { host = '127.0.0.1', port = 3000, signals = true, allowedHosts = [] } = options;
   const { createServer } = await import('node:http');
-  // Not the global one, which a test's fake timers would stop.
-  const { setImmediate } = await import('node:timers');
   const everywhere = host === '0.0.0.0' || host === '::';
   const name = everywhere ? '127.0.0.1' : host.includes(':') ? `[${host}]` : host;
   const hosts = Array.isArray(allowedHosts) ? [...allowedHosts, name] : allowedHosts;
