@@ -1,6 +1,5 @@
 /** HTTP requests to one origin, whose answers are text or event streams. */
 import { unescape as percentDecode } from 'node:querystring';
-import { StringDecoder } from 'node:string_decoder';
 import { createParser, type EventSourceMessage, type ParseError } from 'eventsource-parser';
 import { type Dispatcher, Pool } from 'undici';
 import { ignore } from '../protocol/awaitable.js';
@@ -66,14 +65,13 @@ export class WebOrigin {
   /** Returns the function that drops the request. After that, the listener hears nothing. */
   send(request: WebRequest, listener: WebListener, redirects = 0): () => void {
     const { method, path = this.url.pathname + this.url.search, body } = request;
-    const decoder = new StringDecoder();
+    const decoder = new TextDecoder();
     const response: WebResponse = { status: 0, sessionId: undefined, isStream: false, text: '' };
     let parser: ReturnType<typeof createParser> | undefined;
     let abort: ((error?: Error) => void) | undefined;
     let location: string | undefined;
     let dropRedirected: (() => void) | undefined;
     let dropped = false;
-    let begun = false;
     const maxBufferSize = this.#limits.messageBytes;
     const refuseAsTooLarge = (): void => abort?.(tooLarge(this.#limits));
     const onError = ({ type }: ParseError): unknown => type === 'max-buffer-size-exceeded' && refuseAsTooLarge();
@@ -97,9 +95,7 @@ export class WebOrigin {
         return true;
       },
       onData: (chunk) => {
-        // A stream may begin with a byte order mark, which the parser does not know once it is decoded.
-        const text = begun ? decoder.write(chunk) : decoder.write(chunk).replace(/^\uFEFF/, '');
-        begun ||= text !== '';
+        const text = decoder.decode(chunk, { stream: true });
         if (parser) parser.feed(text);
         else response.text += text;
         if (response.text.length > maxBufferSize) refuseAsTooLarge();
