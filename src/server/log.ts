@@ -1,6 +1,5 @@
 import { ignore } from '../protocol/awaitable.js';
-import type { JsonObject } from '../protocol/json.js';
-import { escapeUnit } from '../protocol/json.js';
+import { escapeUnit, type JsonObject } from '../protocol/json.js';
 import type { Logger, LogMethod } from '../protocol/logger.js';
 
 const REDACTED = '[redacted]';

@@ -12,6 +12,19 @@ const listing = (more = {}) => ({
 });
 const reaching = async ({ url }, options = {}) => client(await gatewayTo({ url }), options);
 
+/** A legacy upstream whose tool starts `task`. */
+const withTask = (task, result) =>
+  handWritten(
+    LEGACY,
+    { tools: {}, tasks: { requests: { tools: { call: {} } } } },
+    {
+      ...listing({ execution: { taskSupport: 'required' } }),
+      'tools/call': () => ({ task: { ...task, status: 'working' } }),
+      'tasks/get': () => task,
+      'tasks/result': result,
+    },
+  );
+
 test.each([MODERN, LEGACY])('a hand-written %s upstream is called', async (revision) => {
   const up = await handWritten(revision, { tools: {} }, { ...listing(), 'tools/call': () => said(1) });
   expect(textOf(await (await reaching(up)).callTool(RUN))).toBe('1');
@@ -222,20 +235,11 @@ test("the answer to a task's question names that task", async () => {
   const _meta = { 'io.modelcontextprotocol/related-task': { taskId: '1' } };
   const task = { taskId: '1', status: 'input_required', ttl: null };
   let answered: object;
-  const up = await handWritten(
-    LEGACY,
-    { tools: {}, tasks: { requests: { tools: { call: {} } } } },
-    {
-      ...listing({ execution: { taskSupport: 'required' } }),
-      'tools/call': () => ({ task: { ...task, status: 'working' } }),
-      'tasks/get': () => task,
-      async 'tasks/result'(_, ask) {
-        answered ??= await ask('roots/list', { _meta });
-        task.status = 'completed';
-        return said(1);
-      },
-    },
-  );
+  const up = await withTask(task, async (_, ask) => {
+    answered ??= await ask('roots/list', { _meta });
+    task.status = 'completed';
+    return said(1);
+  });
   await (await reaching(up, { roots: [] })).callTool(RUN);
   expect(answered.result).toEqual({ roots: [], _meta });
 });
@@ -300,16 +304,7 @@ test.each([
 
 test('the error code of a failed task is the one that a plain call would get', async () => {
   const task = { taskId: '1', status: 'failed', ttl: null };
-  const up = await handWritten(
-    LEGACY,
-    { tools: {}, tasks: { requests: { tools: { call: {} } } } },
-    {
-      ...listing({ execution: { taskSupport: 'required' } }),
-      'tools/call': () => ({ task: { ...task, status: 'working' } }),
-      'tasks/get': () => task,
-      'tasks/result': () => Promise.reject({ code: -32002, message: 'No such file' }),
-    },
-  );
+  const up = await withTask(task, () => Promise.reject({ code: -32002, message: 'No such file' }));
   await expect((await reaching(up)).callTool(RUN)).rejects.toMatchObject({ code: -32602, message: 'No such file' });
 });
 
